@@ -77,11 +77,8 @@ fn compare(link: &Link, theirs: &str, ours: &str) -> Finding {
         return Finding::fine("version", format!("Rove {theirs}"));
     }
     let is_ahead = !link.is_local() && version::is_older(ours, theirs);
-    let remedy = if is_ahead { "Upgrade this machine.".to_owned() } else { upgrade_advice(link) };
-    Finding::wrong("version", format!("the node is Rove {theirs}, and this executable is {ours}"), remedy)
-}
-
-fn upgrade_advice(link: &Link) -> String {
     let command = if link.is_local() { "daemon restart".to_owned() } else { format!("machine upgrade {}", link.alias) };
-    format!("Run `rove {command}`. Engines go on running.")
+    let remedy =
+        if is_ahead { "Upgrade this machine." } else { &format!("Run `rove {command}`. Engines go on running.") };
+    Finding::wrong("version", format!("the node is Rove {theirs}, and this executable is {ours}"), remedy)
 }

@@ -10,6 +10,8 @@ use crate::verbs::prelude::*;
 /// A verb that is marked `slow` is waited for as long as its link holds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
+type Answers = Vec<(RepoOnMachine, Result<Bytes>)>;
+
 pub(crate) struct FleetRead<R> {
     /// This machine's reply comes first. With `--repo`, a machine has one reply for each of its checkouts.
     pub replies: Vec<(Arc<Link>, R)>,
@@ -120,7 +122,7 @@ pub(super) fn silent(alias: &str, error: &Error) -> SilentMachine {
     SilentMachine { machine: alias.to_owned(), code: error.code, error: error.message.clone() }
 }
 
-async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachine, Result<Bytes>)>> {
+async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Answers> {
     let links = if call.machine.is_none() { call.fleet.remotes().await? } else { Vec::new() };
     let identity = match repo.filter(|_| !links.is_empty()) {
         // If it is no repository, this machine's node says so.
@@ -134,11 +136,7 @@ async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachin
     Ok(join_all(asks).await.into_iter().flatten().collect())
 }
 
-async fn ask_machine(
-    call: &Call,
-    link: &Arc<Link>,
-    repo: Option<&RepoIdentity>,
-) -> Vec<(RepoOnMachine, Result<Bytes>)> {
+async fn ask_machine(call: &Call, link: &Arc<Link>, repo: Option<&RepoIdentity>) -> Answers {
     link.opened().await;
     let repos = match repo {
         Some(repo) => checkouts(link, repo).await.into_iter().map(Some).collect(),

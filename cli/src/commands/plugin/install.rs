@@ -155,12 +155,11 @@ async fn fetch(source: &str, git_ref: Option<&str>, into: &Path) -> Result<()> {
     git.env_remove("GIT_DIR").env_remove("GIT_WORK_TREE").env_remove("GIT_INDEX_FILE");
     git.args(["clone", "--quiet", "--no-local", "--depth=1"]).args(git_ref.map(|name| format!("--branch={name}")));
     let output = git.args(["--", source]).arg(into).output().await.describe("run git")?;
-    let why = printable(String::from_utf8_lossy(&output.stderr).trim());
     if output.status.success() {
-        Ok(())
-    } else {
-        Err(plugin::bad(format!("cannot clone {source}: {why}")).hint("For a plain folder, use `rove plugin link`."))
+        return Ok(());
     }
+    let why = printable(String::from_utf8_lossy(&output.stderr).trim());
+    Err(plugin::bad(format!("cannot clone {source}: {why}")).hint("For a plain folder, use `rove plugin link`."))
 }
 
 /// The manifest in a folder of a clone, and that folder's plain path from the top. Blocks.

@@ -112,6 +112,5 @@ pub(crate) async fn bring(
     commit: &str,
 ) -> Result<Checkout> {
     let (checkout, lacking) = open(call, to, copy, Some(commit)).await?;
-    call.transfer(from, &checkout, commit, lacking).await?;
-    Ok(checkout)
+    call.transfer(from, &checkout, commit, lacking).await.map(|()| checkout)
 }

@@ -143,11 +143,8 @@ impl EventMerger {
         });
         for event in gap.into_iter().chain(batch.events) {
             self.cursor.set(node, event.seq);
-            frames.push(Frame::Event(pb::Event {
-                machine: alias.to_owned(),
-                cursor: self.cursor.to_string(),
-                ..event
-            }));
+            let cursor = self.cursor.to_string();
+            frames.push(Frame::Event(pb::Event { machine: alias.to_owned(), cursor, ..event }));
         }
         frames
     }

@@ -73,18 +73,13 @@ pub(super) async fn list(selector: &str, namespace: Option<&str>) -> Result<List
 
     let worker = |Pod { metadata, spec, status }| {
         let containers: Vec<_> = spec.containers.iter().map(|container| container.name.as_str()).collect();
+        let (namespace, pod) = (format!("--namespace={}", metadata.namespace), format!("pod/{}", metadata.name));
+        let enter =
+            |container: &str| kubectl.command(&["exec", "--stdin", &in_context, &namespace, container, &pod, "--"]);
         let state = match choose("containers", &containers) {
             _ if metadata.deletion_timestamp.is_some() => WorkerState::Waiting("Terminating".to_owned()),
             _ if status.phase != "Running" => WorkerState::Waiting(status.phase),
-            Ok(container) => WorkerState::Running(kubectl.command(&[
-                "exec",
-                "--stdin",
-                &in_context,
-                &format!("--namespace={}", metadata.namespace),
-                &format!("--container={container}"),
-                &format!("pod/{}", metadata.name),
-                "--",
-            ])),
+            Ok(container) => WorkerState::Running(enter(&format!("--container={container}"))),
             Err(why) => WorkerState::Unusable(why),
         };
         Worker { name: metadata.name, state }
