@@ -2,7 +2,7 @@
 
 use futures_util::stream::{self};
 use rove_proto::pb::terminal_client::TerminalClient;
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Request, Response, Streaming};
 
 use crate::api::hub_service::{HubService, Replies, Reply};
 use crate::api::prelude::*;

@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Connection;
 use super::mirror::{FilesAt, Mirror, Side};
-use crate::dial::{DialOptions, LinkError, Route};
+use crate::dial::{LinkError, Route};
 
 /// How long a call waits for a link that is down.
 pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(15);

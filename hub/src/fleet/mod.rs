@@ -25,7 +25,7 @@ use self::bookings::Bookings;
 pub(crate) use self::connection::Connection;
 pub(crate) use self::link::{LINK_TIMEOUT, Link, VitalsReading};
 pub(crate) use self::mirror::Side;
-use crate::dial::LinkError;
+use crate::dial::{DialOptions, LinkError};
 use crate::store::Store;
 
 /// What `--machine` calls this machine.
@@ -57,7 +57,7 @@ impl Fleet {
         let dial_from = home.clone();
         let dial = move |link: &Link| {
             let (home, route) = (dial_from.clone(), link.route.clone());
-            let options = crate::dial::DialOptions { alias: Some(link.alias.clone()), ..Default::default() };
+            let options = DialOptions { alias: Some(link.alias.clone()), ..Default::default() };
             async move { Connection::open(&home, route.as_ref(), options).await }.boxed()
         };
         Self::with_dialer(home, store, Box::new(dial))

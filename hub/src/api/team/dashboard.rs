@@ -14,6 +14,7 @@ use super::pages::{ErrorPage, PageResult, cookie, is_from, page, set_cookie};
 use super::server::TeamServer;
 use super::sign_in::{AfterSignIn, SESSION_COOKIE, go_to_github};
 use super::tools::{self, ask_node};
+use crate::features::team::Team;
 use crate::features::team::config::Config;
 use crate::features::team::github::Github;
 use crate::store::{Allowance, Member, MemberTask, TokenKind};
