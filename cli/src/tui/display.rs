@@ -1,4 +1,4 @@
-//! The person's terminal, for as long as the UI has it.
+//! Puts the terminal into full-screen mode, draws frames, and restores it on exit.
 
 use std::io::{BufWriter, Stdout, Write};
 use std::sync::Mutex;
@@ -17,7 +17,6 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::style::Color;
 use rove_proto::pb::Extent;
 
-use super::app::App;
 use super::view;
 use crate::tui::prelude::*;
 

@@ -1,8 +1,9 @@
-//! The fleet as the hub has told it, and the order in which it is listed.
+//! The UI's copy of the tasks and machines, and the order of the sidebar's rows.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
+use rove_proto::attention::AttentionGroup;
 use rove_proto::pb::{self, TaskKind, TaskSummary};
 
 #[derive(Default)]
@@ -10,16 +11,16 @@ pub(super) struct Fleet {
     summaries: BTreeMap<String, TaskSummary>,
     pub machines: Vec<pb::Machine>,
     routine_inbox: Vec<pb::InboxItem>,
-    pub rows: Vec<Row>,
+    pub rows: Vec<SidebarRow>,
 }
 
 #[derive(PartialEq)]
-pub(super) enum Row {
+pub(super) enum SidebarRow {
     Project(String),
     Task { id: String, is_child: bool },
 }
 
-impl Row {
+impl SidebarRow {
     pub(super) fn task_id(&self) -> Option<&str> {
         if let Self::Task { id, .. } = self { Some(id) } else { None }
     }
@@ -70,13 +71,12 @@ impl Fleet {
     }
 
     /// What needs a person comes first, and takes its parent and its project along.
-    fn arrange(&self) -> Vec<Row> {
+    fn arrange(&self) -> Vec<SidebarRow> {
+        let is_working = |summary: &TaskSummary| summary.attention_group() == AttentionGroup::Working;
         // A routine's task, or a project's own, is listed only while there is something to see.
         let is_listed = |(summary, task): &(&TaskSummary, &pb::Task)| match task.kind() {
             TaskKind::Main => !summary.tabs.is_empty(),
-            _ => {
-                !task.archived() && (task.routine.is_none() || summary.group == "working" || !summary.inbox.is_empty())
-            }
+            _ => !task.archived() && (task.routine.is_none() || is_working(summary) || !summary.inbox.is_empty()),
         };
         let listed = |id: &str| self.get(id).filter(is_listed);
         let mut families = BTreeMap::<&str, BTreeMap<&str, Vec<&TaskSummary>>>::new();
@@ -87,17 +87,17 @@ impl Fleet {
         let urgency = |family: &[&TaskSummary]| family.iter().map(|summary| summary.rank).min();
         let mut projects: Vec<_> =
             families.into_iter().map(|(name, families)| (name, Vec::from_iter(families))).collect();
-        projects
-            .iter_mut()
-            .for_each(|(_, families)| families.sort_by_key(|(head, family)| (urgency(family), Reverse(*head))));
+        for (_, families) in &mut projects {
+            families.sort_by_key(|(head, family)| (urgency(family), Reverse(*head)));
+        }
         projects.sort_by_key(|(_, families)| families.first().map(|(_, family)| urgency(family)));
         let mut rows = Vec::new();
         for (name, families) in projects {
-            rows.push(Row::Project(name.to_owned()));
+            rows.push(SidebarRow::Project(name.to_owned()));
             for (head, mut family) in families {
                 family.sort_by_key(|summary| (summary.task_id != head, summary.rank));
                 let ids = family.iter().map(|summary| summary.task_id.clone());
-                rows.extend(ids.map(|id| Row::Task { is_child: id != head, id }));
+                rows.extend(ids.map(|id| SidebarRow::Task { is_child: id != head, id }));
             }
         }
         rows

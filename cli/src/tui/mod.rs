@@ -25,7 +25,7 @@ use rove_runtime::prelude::*;
 use tokio::signal::unix::{SignalKind, signal};
 
 use self::app::App;
-use self::decode::{Decoder, Typed};
+use self::decode::{Decoder, TerminalEvent};
 use self::display::Display;
 
 /// With this many waiting, terminals are read no further, and their host repaints them later.
@@ -42,7 +42,8 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
     let (sender, mut changes) = mpsc::channel(MAX_WAITING);
     let mut app = App::new(hub_client::HubConnection::open(home, sender).await?);
     let mut resized = signal(SignalKind::window_change()).describe("handle signals")?;
-    let (mut display, mut typed) = (Display::take().describe("take over the terminal")?, read_keys());
+    let mut display = Display::take().describe("take over the terminal")?;
+    let mut typed = read_keys();
     while !app.has_quit {
         let wake = app.next_deadline().map(|at| tokio::time::sleep_until(at.into()));
         tokio::select! {
@@ -51,7 +52,7 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
             keys = typed.recv() => match keys {
                 Some(keys) => {
                     for key in keys {
-                        app.take_typed(key);
+                        app.take_input(key);
                         // The next key may be for a pane that this one has chosen.
                         app.settle(Instant::now(), display.extent().describe("measure the terminal")?);
                     }
@@ -72,8 +73,10 @@ pub(crate) async fn run(home: &Home) -> Result<()> {
     Ok(())
 }
 
-fn read_keys() -> mpsc::Receiver<Vec<Typed>> {
-    let ((typist, typed), mut decoder, mut chunk) = (mpsc::channel(1), Decoder::default(), [0; 1_024]);
+fn read_keys() -> mpsc::Receiver<Vec<TerminalEvent>> {
+    let (typist, typed) = mpsc::channel(1);
+    let mut decoder = Decoder::default();
+    let mut chunk = [0; 1_024];
     std::thread::spawn(move || {
         while let Ok(count @ 1..) = io::stdin().read(&mut chunk)
             && typist.blocking_send(decoder.take(&chunk[..count], count == chunk.len())).is_ok()

@@ -1,14 +1,11 @@
 //! What the hub's two HTTP servers share: bounded connections, which end when the caller that asked for them leaves.
 
-use std::net::SocketAddr;
-
-use axum::Router;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
-use rove_runtime::prelude::*;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
-use tokio_util::sync::CancellationToken;
+
+use crate::api::prelude::*;
 
 const HEAD_TIMEOUT: Duration = Duration::from_secs(10);
 const AFTER_FAILURE: Duration = Duration::from_millis(100);
@@ -16,7 +13,7 @@ const AFTER_FAILURE: Duration = Duration::from_millis(100);
 /// Limits that keep strangers from using up the hub's descriptors or memory. They stop applying to a
 /// WebSocket.
 #[derive(Clone, Copy)]
-pub(crate) struct Bounds {
+pub(crate) struct ConnectionLimits {
     pub connections: usize,
     pub lifetime: Duration,
 }
@@ -30,11 +27,11 @@ pub(crate) async fn listen(address: &str) -> Result<(TcpListener, SocketAddr)> {
 /// `routes` is given each peer's address.
 pub(crate) fn serve(
     listener: TcpListener,
-    bounds: Bounds,
+    limits: ConnectionLimits,
     closed: CancellationToken,
     routes: impl Fn(SocketAddr) -> Router + Send + 'static,
 ) {
-    let slots = Arc::new(Semaphore::new(bounds.connections));
+    let slots = Arc::new(Semaphore::new(limits.connections));
     tokio::spawn(closed.clone().run_until_cancelled_owned(async move {
         while let Ok(slot) = slots.clone().acquire_owned().await {
             let Ok((stream, peer)) = listener.accept().await else {
@@ -42,7 +39,7 @@ pub(crate) fn serve(
                 continue;
             };
             let answered =
-                closed.clone().run_until_cancelled_owned(timeout(bounds.lifetime, answer(stream, routes(peer))));
+                closed.clone().run_until_cancelled_owned(timeout(limits.lifetime, answer(stream, routes(peer))));
             tokio::spawn(async move { (answered.await, slot).0 });
         }
     }));

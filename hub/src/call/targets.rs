@@ -1,4 +1,4 @@
-//! A task on another machine is compared with the branch here that `land --here` would merge it into.
+//! Sends the local target branch to a task's machine, so that diffs there compare with what `land --here` merges into.
 //!
 //! Before such a call is sent, that branch's commits cross the link. The call then names its tip to the node.
 
@@ -130,17 +130,19 @@ async fn send_for(
             parts.iter().map(|(task, part)| (link.alias.clone(), task.clone(), *part)).collect();
         if !places.iter().all(|place| SENT_TIPS.lock().get(place) == Some(&branch.commit)) {
             let key = (&base.repo_there, branch.commit.clone());
+            let from = Checkout { link: call.fleet.local().clone(), path };
+            let to = Checkout { link: link.clone(), path: base.repo_there.clone() };
             let sent = match outcomes.get(&key) {
                 Some(earlier) => *earlier,
-                None => send_commits(call, &link, base, &path, &branch).await?,
+                None => send_commits(call, &from, &to, &branch).await?,
             };
             outcomes.insert(key, sent);
             match sent {
-                Sent::Arrived => remember(places, &branch.commit),
-                Sent::Refused => continue,
+                SendOutcome::Arrived => remember(places, &branch.commit),
+                SendOutcome::Refused => continue,
                 // The node then reports that it could not compare, which is truer than comparing with its own
                 // branch.
-                Sent::Failed => {}
+                SendOutcome::Failed => {}
             }
         }
         let target = |(task_id, part): &(String, u32)| pb::Target {
@@ -192,46 +194,40 @@ pub(crate) async fn find(call: &Call, link: &Link, base: &RemoteBase, (task, par
 }
 
 #[derive(Clone, Copy)]
-enum Sent {
+enum SendOutcome {
     Arrived,
     /// That checkout takes no commits from here, so its tasks cannot land here either.
     Refused,
     Failed,
 }
 
-async fn send_commits(
-    call: &Call,
-    link: &Arc<Link>,
-    base: &RemoteBase,
-    path: &str,
-    branch: &pb::Revision,
-) -> Result<Sent> {
+async fn send_commits(call: &Call, from: &Checkout, to: &Checkout, branch: &pb::Revision) -> Result<SendOutcome> {
+    let link = &to.link;
     let keep = LocateRequest {
-        repo: Some(Repo::Given(base.repo_there.clone())),
+        repo: Some(Repo::Given(to.path.clone())),
         wanted: Some(branch.commit.clone()),
-        keep_for: Some(format!("{} {path} {}", call.fleet.local().node_id().await?, branch.name)),
+        keep_for: Some(format!("{} {} {}", from.link.node_id().await?, from.path, branch.name)),
         ..Default::default()
     };
     let send = async {
         let there = call.locate(link, keep.clone()).await?;
-        let Some(to) = there.path else { return Ok::<_, Error>(Sent::Refused) };
-        if let Some(haves) = there.lacking {
-            let from = Checkout { link: call.fleet.local().clone(), path: path.to_owned() };
-            call.transfer(&from, &Checkout { link: link.clone(), path: to }, &branch.commit, haves).await?;
+        let Some(path) = there.path else { return Ok::<_, Error>(SendOutcome::Refused) };
+        if there.lacking.is_some() {
+            call.transfer(from, &Checkout { link: link.clone(), path }, &branch.commit, there.lacking).await?;
             call.locate(link, keep).await?;
         }
-        Ok(Sent::Arrived)
+        Ok(SendOutcome::Arrived)
     };
     let (name, alias) = (&branch.name, &link.alias);
     match send.await {
         Err(cause) if cause.code() == Code::MachineUnreachable => Err(cause),
         Err(cause) if cause.code() == Code::InboundDenied => {
             call.notify(format!("{alias} takes no commits from here, so its tasks are compared with its own {name}"));
-            Ok(Sent::Refused)
+            Ok(SendOutcome::Refused)
         }
         Err(cause) => {
             call.notify(format!("the commits of {name} did not reach {alias}: {cause}"));
-            Ok(Sent::Failed)
+            Ok(SendOutcome::Failed)
         }
         sent => sent,
     }

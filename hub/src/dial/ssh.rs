@@ -4,9 +4,9 @@ use openssh::{Session, Stdio};
 use rove_runtime::prelude::*;
 use tokio::process::{Child, Command};
 
-use super::failure::{DialFailure, Stage};
+use super::failure::{DialFailure, DialStage};
 use super::process_group::ProcessGroup;
-use super::route::Target;
+use super::route::SshTarget;
 use super::stderr_tail::StderrTail;
 use super::{DialOptions, Pipe, bootstrap};
 
@@ -29,7 +29,7 @@ const OVERRIDES: [&str; 8] = [
 /// Overrides that OpenSSH before 8.7 would refuse.
 const NEWER_OVERRIDES: [&str; 3] = ["SessionType=default", "StdinNull=no", "ForkAfterAuthentication=no"];
 
-pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) -> Result<Pipe, DialFailure> {
+pub(super) async fn open(home: &Home, target: &SshTarget, options: &DialOptions) -> Result<Pipe, DialFailure> {
     target.check().map_err(DialFailure::BadRoute)?;
     let control = home.socket(&control_name());
     let group = ProcessGroup::new(Some(&control))?;
@@ -37,17 +37,11 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
     let ssh = Ssh { home, target, options };
 
     let time_limit = if options.askpass_ticket.is_some() { PERSON_TIMEOUT } else { LOGIN_TIMEOUT };
-    let master = match timeout(time_limit, ssh.log_in(&group, &control, &stderr)).await {
-        Ok(master) => master?,
-        Err(_) => {
-            return Err(DialFailure::Stopped {
-                stage: Stage::Login,
-                waited: Some(time_limit),
-                said: stderr.last().await,
-            });
-        }
+    let Ok(master) = timeout(time_limit, ssh.log_in(&group, &control, &stderr)).await else {
+        let said = stderr.last().await;
+        return Err(DialFailure::Stopped { stage: DialStage::Login, waited: Some(time_limit), said });
     };
-
+    let master = master?;
     let mut proxy =
         Arc::new(Session::resume_mux(control.into(), None)).arc_raw_command(bootstrap::command_line(&options.script()));
     proxy.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -55,7 +49,7 @@ pub(super) async fn open(home: &Home, target: &Target, options: &DialOptions) ->
         Ok(Ok(proxy)) => proxy,
         failed => {
             let waited = failed.is_err().then_some(LOGIN_TIMEOUT);
-            return Err(DialFailure::Stopped { stage: Stage::Proxy, waited, said: stderr.last().await });
+            return Err(DialFailure::Stopped { stage: DialStage::Proxy, waited, said: stderr.last().await });
         }
     };
     stderr.listen(proxy.stderr().take());
@@ -70,7 +64,7 @@ fn control_name() -> String {
 
 struct Ssh<'a> {
     home: &'a Home,
-    target: &'a Target,
+    target: &'a SshTarget,
     options: &'a DialOptions,
 }
 
@@ -86,7 +80,7 @@ impl Ssh<'_> {
         stderr.listen(master.stderr.take());
         while !tokio::fs::try_exists(control).await.unwrap_or(false) {
             if !matches!(master.try_wait(), Ok(None)) {
-                return Err(DialFailure::Stopped { stage: Stage::Login, waited: None, said: stderr.last().await });
+                return Err(DialFailure::Stopped { stage: DialStage::Login, waited: None, said: stderr.last().await });
             }
             sleep(Duration::from_millis(5)).await;
         }
@@ -116,7 +110,7 @@ impl Ssh<'_> {
     }
 
     fn command<'f>(&self, flags: impl IntoIterator<Item = &'f str>) -> Command {
-        let Target { host, user, port, auth } = self.target;
+        let SshTarget { host, user, port, auth } = self.target;
         let mut command = Command::new("ssh");
         if let Some(file) = &self.options.config_file {
             command.arg("-F").arg(file);

@@ -1,7 +1,6 @@
 //! Finds the repository that `--repo` names, here and on other machines.
 
 use rove_proto::pb::Located;
-use rove_proto::pb::locate_request::Repo;
 
 use crate::features::prelude::*;
 
@@ -49,7 +48,8 @@ pub(crate) fn is_missing_checkout(error: &Error) -> bool {
 
 pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error {
     let identity = located.identity.clone().unwrap_or_default();
-    let (id, place) = (identity.id().unwrap_or_default(), if link.is_local() { "this machine" } else { &link.alias });
+    let id = identity.id().unwrap_or_default();
+    let place = if link.is_local() { "this machine" } else { &link.alias };
     let (code, message, remedy) = match &located.fork {
         Some(fork) if call.verb.flag("allow-fork").is_some() => {
             (Code::ForkMatch, format!("{place} has only a fork of {id}, at {fork}"), "allow-fork")
@@ -59,12 +59,13 @@ pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error 
     };
     let error = Error::new(code, message).with(|error| error.machine = link.remote_alias());
     let save = format!("If it has one that Rove does not know, run `rove add PATH` on {place}.");
+    let list = ["api", "repo-list", "--machine", &link.alias];
     match call.again_with(remedy).filter(|_| code == Code::ForkMatch || identity.url.is_some()) {
         Some(again) => error.hint(format!("Pass --{remedy}. {save}")).next(again),
-        None if identity.url.is_none() => error
-            .hint(format!("It has no origin that --clone could use. {save}"))
-            .next(["api", "repo-list", "--machine", &link.alias]),
-        None => error.hint(save).next(["api", "repo-list", "--machine", &link.alias]),
+        None if identity.url.is_none() => {
+            error.hint(format!("It has no origin that --clone could use. {save}")).next(list)
+        }
+        None => error.hint(save).next(list),
     }
 }
 

@@ -12,10 +12,10 @@ use super::{Link, VitalsReading};
 const RECENT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
-pub(crate) struct Bookings(Mutex<Entries>);
+pub(crate) struct Bookings(Mutex<BookingTable>);
 
 #[derive(Default)]
-pub(crate) struct Entries(Vec<Arc<Entry>>);
+pub(crate) struct BookingTable(Vec<Arc<BookingRecord>>);
 
 /// What a task takes from a machine. A task with its files elsewhere takes a slot on one machine and load on
 /// the other.
@@ -26,7 +26,7 @@ pub(crate) enum Claim {
     LoadAndSlot,
 }
 
-struct Entry {
+struct BookingRecord {
     alias: String,
     claim: Claim,
     /// The call that starts its engine.
@@ -38,7 +38,7 @@ struct Entry {
 /// A task that counts against its machine. If dropped without [`Booking::confirm`], it stops counting.
 pub(crate) struct Booking {
     pub link: Arc<Link>,
-    entry: Arc<Entry>,
+    entry: Arc<BookingRecord>,
 }
 
 impl Booking {
@@ -53,17 +53,21 @@ impl Booking {
 }
 
 impl Bookings {
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Entries> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, BookingTable> {
         let mut entries = self.0.lock();
         entries.0.retain(|entry| entry.placed.get().map_or(Arc::strong_count(entry) > 1, |at| at.elapsed() < RECENT));
         entries
     }
 }
 
-impl Entries {
+impl BookingTable {
     pub(crate) fn book(&mut self, link: &Arc<Link>, claim: Claim) -> Booking {
-        let entry =
-            Arc::new(Entry { alias: link.alias.clone(), claim, request: OnceLock::new(), placed: OnceLock::new() });
+        let entry = Arc::new(BookingRecord {
+            alias: link.alias.clone(),
+            claim,
+            request: OnceLock::new(),
+            placed: OnceLock::new(),
+        });
         self.0.push(entry.clone());
         Booking { link: link.clone(), entry }
     }

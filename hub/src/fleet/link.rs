@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Connection;
 use super::mirror::{FilesAt, Mirror, Side};
-use crate::dial::{DialOptions, LinkError, Route};
+use crate::dial::{LinkError, Route};
 
 /// How long a call waits for a link that is down.
 pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(15);
@@ -83,10 +83,6 @@ impl Link {
     /// The alias as replies show it, which is none for this machine.
     pub(crate) fn remote_alias(&self) -> Option<String> {
         (!self.is_local()).then(|| self.alias.clone())
-    }
-
-    pub(crate) fn dial_options(&self) -> DialOptions {
-        DialOptions { alias: Some(self.alias.clone()), ..Default::default() }
     }
 
     pub(crate) fn status(&self) -> LinkStatus {

@@ -14,11 +14,11 @@ pub(crate) struct Mirror {
     pub notes: Vec<pb::FieldNote>,
     pub routines: pb::RoutineIndex,
     /// `None` for this machine.
-    origin: Option<pb::Origin>,
-    rows: BTreeMap<String, Row>,
+    pub origin: Option<pb::Origin>,
+    rows: BTreeMap<String, MirrorRow>,
 }
 
-struct Row {
+struct MirrorRow {
     status: i32,
     archived: bool,
     epoch: u32,
@@ -79,7 +79,8 @@ impl Mirror {
             let (encoded, archived) = (task.encode_to_vec(), task.archived());
             let (epoch, moving, side) = (task.epoch(), task.moving.is_some(), Side::of(&task));
             let pb::Task { id, status, group_id: group, repo, repo_id, parent_task_id: parent, .. } = task;
-            let row = Row { status, archived, epoch, moving, group, repo, repo_id, handles, parent, side, encoded };
+            let row =
+                MirrorRow { status, archived, epoch, moving, group, repo, repo_id, handles, parent, side, encoded };
             self.rows.insert(id, row);
         }
         if let Some(changed) = changes.notes {
@@ -98,7 +99,7 @@ impl Mirror {
         self.row(id).is_some()
     }
 
-    fn row(&self, id: &str) -> Option<&Row> {
+    fn row(&self, id: &str) -> Option<&MirrorRow> {
         match id.contains('-') {
             true => self.rows.values().find(|row| row.handles.iter().any(|own| own == id)),
             false => self.rows.get(id),
@@ -165,14 +166,6 @@ impl Mirror {
     /// A task of each repository, by that repository's id.
     pub(crate) fn task_of_each_repo(&self) -> BTreeMap<&str, &str> {
         self.rows.iter().filter_map(|(id, row)| Some((row.repo_id.as_deref()?, id.as_str()))).collect()
-    }
-
-    pub(crate) fn origin(&self) -> Option<pb::Origin> {
-        self.origin.clone()
-    }
-
-    pub(crate) fn has_repo(&self, id: &str) -> bool {
-        self.repo_ids().any(|own| own == id)
     }
 
     pub(crate) fn count(&self) -> u32 {

@@ -6,7 +6,7 @@ use rove_proto::research::WebTool;
 use rove_runtime::prelude::*;
 use rusqlite::{Connection, OptionalExtension};
 
-use super::{Account, Allowance, BudgetTotals, Purchase, Store};
+use super::{Account, Allowance, BudgetTotals, SpendKind, Store};
 
 const MAX_EXTENSIONS: u32 = 2;
 
@@ -15,7 +15,7 @@ pub(crate) struct Reservation {
     pub task: TaskId,
     pub machine: String,
     pub at: i64,
-    pub purchase: Purchase,
+    pub kind: SpendKind,
     pub question: Option<SentQuestion>,
 }
 
@@ -60,23 +60,22 @@ impl Store {
         &self,
         task: &TaskId,
         machine: &str,
-        (purchase, step): (Purchase, u64),
+        (kind, step): (SpendKind, u64),
         allowance: Allowance,
     ) -> Result<bool> {
         let (task, machine) = (task.to_string(), machine.to_owned());
-        let reserve = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let reserve = move |tx: &Connection| {
             let is_new = tx.execute("UPDATE reservations SET at = ? WHERE task = ?", (time::now(), &task))? == 0;
             if is_new {
-                let totals = totals(&tx, allowance.account, this_month())?;
-                allowance.admit(&totals, purchase, step)?;
-                let (account, is_consult) = (allowance.account.0, purchase == Purchase::Consult);
+                let totals = totals(tx, allowance.account, this_month())?;
+                allowance.admit(&totals, kind, step)?;
+                let (account, is_consult) = (allowance.account.0, kind == SpendKind::Consult);
                 let row = (task, machine, totals.period, time::now(), step.cast_signed(), account, is_consult);
                 tx.execute("INSERT INTO reservations VALUES (?, ?, ?, ?, ?, 0, 0, 0, ?, ?, NULL)", row)?;
             }
-            Ok(tx.commit().map(|()| is_new)?)
+            Ok(is_new)
         };
-        self.0.run(reserve).await
+        self.transact(reserve).await
     }
 
     pub(crate) async fn record_question(&self, id: &TaskId, machine: &str, question: &SentQuestion) -> Result<()> {
@@ -93,8 +92,7 @@ impl Store {
         allowance: Allowance,
     ) -> Result<Option<BudgetExtension>> {
         let task = task.to_owned();
-        let extend = move |sql: &mut Connection| {
-            let tx = sql.transaction()?;
+        let extend = move |tx: &Connection| {
             let query = "SELECT period, step, extensions, account FROM reservations WHERE task = ? AND NOT is_settled";
             let found = tx.query_row(query, [&task], |row| <(String, i64, u32, i64)>::try_from(row)).optional()?;
             let Some((period, step, extensions, account)) = found else { return Ok(None) };
@@ -102,15 +100,15 @@ impl Store {
                 BudgetExtension::Extended
             } else if number > MAX_EXTENSIONS {
                 BudgetExtension::LimitReached
-            } else if allowance.remaining(&totals(&tx, Account(account), period)?) < step.cast_unsigned() {
+            } else if allowance.remaining(&totals(tx, Account(account), period)?) < step.cast_unsigned() {
                 BudgetExtension::MonthlyLimit
             } else {
                 tx.execute("UPDATE reservations SET extensions = ? WHERE task = ?", (number, task))?;
                 BudgetExtension::Extended
             };
-            Ok(tx.commit().map(|()| Some(ruling))?)
+            Ok(Some(ruling))
         };
-        self.0.run(extend).await
+        self.transact(extend).await
     }
 
     /// Records a task's total spending. `None` stands for all that it reserved. Returns whether this settled
@@ -135,9 +133,9 @@ impl Store {
         let reservation = |row: &rusqlite::Row<'_>| {
             let (task, machine, at, is_consult, question) =
                 <(String, String, i64, bool, Option<String>)>::try_from(row)?;
-            let purchase = if is_consult { Purchase::Consult } else { Purchase::Task };
+            let kind = if is_consult { SpendKind::Consult } else { SpendKind::Task };
             let question = question.and_then(|text| serde_json::from_str(&text).ok());
-            Ok(Reservation { task: task.into(), machine, at, purchase, question })
+            Ok(Reservation { task: task.into(), machine, at, kind, question })
         };
         let key = [account.map(|it| it.0)];
         self.0
@@ -149,13 +147,12 @@ impl Store {
     pub(crate) async fn count_web_use(&self, Account(account): Account, tool: WebTool, limit: u32) -> Result<bool> {
         let change = "INSERT INTO web_uses SELECT ?1, ?2, ?3, 1 WHERE ?4 > 0 \
                       ON CONFLICT DO UPDATE SET count = count + 1 WHERE count < ?4";
-        let count = move |sql: &mut Connection| {
-            let (tx, now) = (sql.transaction()?, time::iso(time::now()));
+        let count = move |tx: &Connection| {
+            let now = time::iso(time::now());
             tx.execute("DELETE FROM web_uses WHERE day < ?", [&now[..10]])?;
-            let is_counted = tx.execute(change, (account, &now[..10], tool.name(), limit))? > 0;
-            Ok(tx.commit().map(|()| is_counted)?)
+            Ok(tx.execute(change, (account, &now[..10], tool.name(), limit))? > 0)
         };
-        self.0.run(count).await
+        self.transact(count).await
     }
 
     /// This is still known after the task has been deleted.

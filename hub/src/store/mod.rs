@@ -14,7 +14,7 @@ use rove_runtime::prelude::*;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params};
 
-pub(crate) use self::allowance::{Account, Allowance, BudgetTotals, Purchase};
+pub(crate) use self::allowance::{Account, Allowance, BudgetTotals, SpendKind};
 pub(crate) use self::budgets::{Reservation, SentQuestion};
 pub(crate) use self::members::{GithubRelay, Member, MemberTask};
 pub(crate) use self::oauth::{CodeBinding, Grant, OauthClient, TokenKind};
@@ -54,6 +54,19 @@ impl Store {
     #[cfg(test)]
     pub(crate) fn in_memory() -> Self {
         Self(Database::in_memory(&MIGRATIONS).expect("the migrations are valid"))
+    }
+
+    /// Runs `work` in one transaction, which is rolled back if it fails.
+    async fn transact<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&Connection) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let run = |sql: &mut Connection| {
+            let tx = sql.transaction()?;
+            let outcome = work(&tx)?;
+            Ok(tx.commit().map(|()| outcome)?)
+        };
+        self.0.run(run).await
     }
 
     /// Runs one statement that changes rows.

@@ -1,6 +1,5 @@
-//! Reads that cover the fleet, and that no single machine may hold up.
+//! Sends a read to every machine and collects the replies, without waiting long for any one machine.
 
-use prost::Message;
 use rove_proto::pb::{RepoIdentity, SilentMachine};
 use rove_proto::wire;
 
@@ -11,22 +10,24 @@ use crate::verbs::prelude::*;
 /// A verb that is marked `slow` is waited for as long as its link holds.
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(5);
 
+type Answers = Vec<(RepoOnMachine, Result<Bytes>)>;
+
 pub(crate) struct FleetRead<R> {
     /// This machine's reply comes first. With `--repo`, a machine has one reply for each of its checkouts.
     pub replies: Vec<(Arc<Link>, R)>,
-    pub gaps: Gaps,
+    pub gaps: SilentMachines,
 }
 
 /// The machines that gave no answer.
 #[derive(Default)]
-pub(crate) struct Gaps {
+pub(crate) struct SilentMachines {
     pub silent: Vec<SilentMachine>,
     unread: Vec<RepoOnMachine>,
     /// Every machine that was asked, whether it answered or not.
     covered: Vec<Arc<Link>>,
 }
 
-impl Gaps {
+impl SilentMachines {
     /// The tasks that were last seen where nobody answered.
     pub(crate) fn unread_tasks(&self) -> Vec<pb::Task> {
         let mut tasks = Vec::new();
@@ -59,13 +60,15 @@ pub(crate) async fn fleet_read<R: Message + Default>(call: &Call) -> Result<Flee
 
 /// Reads the fleet and joins the replies, for a verb that the hub has no code for.
 pub(crate) async fn joined(call: &Call) -> Result<Bytes> {
-    let (FleetRead { replies, mut gaps }, shape) = (read_encoded(call).await?, call.verb.reply);
+    let FleetRead { replies, mut gaps } = read_encoded(call).await?;
+    let shape = call.verb.reply;
     let parts =
         replies.iter().map(|(link, bytes)| MachineReply { machine: (!link.is_local()).then_some(&link.alias), bytes });
     let parts: Vec<_> = parts.collect();
     for ((link, _), part) in replies.iter().zip(&parts) {
         if let Some(key) = part.hidden_null(shape, &parts) {
-            gaps.silent.push(silent(link, &Error::internal(format!("it could not look, so its `{key}` is null"))));
+            gaps.silent
+                .push(silent(&link.alias, &Error::internal(format!("it could not look, so its `{key}` is null"))));
         }
     }
     let mut reply = join(shape, &parts);
@@ -81,7 +84,7 @@ async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
     let (first, path) = machine_with_repo(call, repo).await?;
     let (own, others) =
         tokio::join!(call.forward(&first, ("repo", path.as_deref()), Vec::new()), ask_others(call, repo));
-    let mut read = FleetRead { replies: Vec::new(), gaps: Gaps::default() };
+    let mut read = FleetRead { replies: Vec::new(), gaps: SilentMachines::default() };
     let absence = match own {
         Ok(reply) => {
             read.gaps.covered.push(first.clone());
@@ -97,7 +100,7 @@ async fn read_encoded(call: &Call) -> Result<FleetRead<Bytes>> {
             Ok(reply) => read.replies.push((link, reply)),
             Err(error) if is_absence(&error) => {}
             Err(error) => {
-                read.gaps.silent.push(silent(&link, &error));
+                read.gaps.silent.push(silent(&link.alias, &error));
                 read.gaps.unread.push((link, repo));
             }
         }
@@ -115,11 +118,11 @@ fn is_absence(error: &Error) -> bool {
     matches!(error.code(), Code::NoLocalCheckout | Code::NoRemoteCheckout | Code::TaskNotFound)
 }
 
-fn silent(link: &Link, error: &Error) -> SilentMachine {
-    SilentMachine { machine: link.alias.clone(), code: error.code, error: error.message.clone() }
+pub(super) fn silent(alias: &str, error: &Error) -> SilentMachine {
+    SilentMachine { machine: alias.to_owned(), code: error.code, error: error.message.clone() }
 }
 
-async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachine, Result<Bytes>)>> {
+async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Answers> {
     let links = if call.machine.is_none() { call.fleet.remotes().await? } else { Vec::new() };
     let identity = match repo.filter(|_| !links.is_empty()) {
         // If it is no repository, this machine's node says so.
@@ -133,11 +136,7 @@ async fn ask_others(call: &Call, repo: Option<&str>) -> Result<Vec<(RepoOnMachin
     Ok(join_all(asks).await.into_iter().flatten().collect())
 }
 
-async fn ask_machine(
-    call: &Call,
-    link: &Arc<Link>,
-    repo: Option<&RepoIdentity>,
-) -> Vec<(RepoOnMachine, Result<Bytes>)> {
+async fn ask_machine(call: &Call, link: &Arc<Link>, repo: Option<&RepoIdentity>) -> Answers {
     link.opened().await;
     let repos = match repo {
         Some(repo) => checkouts(link, repo).await.into_iter().map(Some).collect(),

@@ -1,17 +1,16 @@
-//! What waits for a person, and dealing with it in place.
-
-use rove_runtime::prelude::*;
+//! The Inbox menu: lists what needs a person, and answers or dismisses it.
 
 use super::{act, confirm, page, submit, warnings};
-use crate::tui::app::App;
-use crate::tui::dialog::{DETAIL_CHARS, Dialog, Entry, Field, Form};
+use crate::tui::dialog::{DETAIL_CHARS, Dialog, Field, Form, MenuEntry};
+use crate::tui::prelude::*;
 
 const NO_OPTION: &str = "none of these";
 
-pub(super) fn entries(app: &App) -> Vec<Entry> {
+pub(super) fn entries(app: &App) -> Vec<MenuEntry> {
     let entry = |item: &pb::InboxItem| {
-        let (title, item) = (app.fleet.get(&item.task_id).map_or("A routine", |(_, task)| &task.title), item.clone());
-        Entry { label: title.to_owned(), detail: detail(&item), action: Box::new(|app| attend(app, item)) }
+        let title = app.fleet.get(&item.task_id).map_or("A routine", |(_, task)| &task.title);
+        let item = item.clone();
+        MenuEntry { label: title.to_owned(), detail: detail(&item), action: Box::new(|app| attend(app, item)) }
     };
     app.fleet.inbox().into_iter().map(entry).collect()
 }

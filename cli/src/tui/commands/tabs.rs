@@ -1,9 +1,7 @@
 //! Choosing, opening and closing a task's terminals.
 
-use rove_runtime::prelude::*;
-
 use super::{act, confirm, warnings};
-use crate::tui::app::App;
+use crate::tui::prelude::*;
 
 pub(in crate::tui) fn enter(app: &mut App) {
     match app.current() {
@@ -35,7 +33,9 @@ pub(super) fn revive(app: &mut App, task: pb::Task) {
         None => ("tab-new", json!({"task-id": task.id, "kind": "engine"})),
     };
     act(app, verb, params, |app, reply| {
-        warnings(&reply).into_iter().for_each(|warning| app.toast("needs_input", warning, None))
+        if let Some(warning) = warnings(&reply) {
+            app.toast("needs_input", warning, None);
+        }
     });
 }
 

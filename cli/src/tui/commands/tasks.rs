@@ -1,10 +1,8 @@
-//! The verbs of a task's life.
-
-use rove_runtime::prelude::*;
+//! The commands that add, prompt, interrupt, verify, move and delete tasks.
 
 use super::{act, confirm, items, page, submit, text, warnings};
-use crate::tui::app::App;
 use crate::tui::dialog::{Dialog, Field, Form};
+use crate::tui::prelude::*;
 
 const DEFAULT_ENGINE: &str = "default";
 
@@ -31,8 +29,8 @@ pub(super) fn add(app: &mut App) {
         let [prompt, repo, engine, machine, count] = std::array::from_fn(|index| form.value(index));
         let elsewhere = origin.as_ref().filter(|task| task.repo == repo && machine_of(task) != machine);
         let repo = elsewhere.and_then(|task| app.fleet.portable_repo(task)).map_or(repo, str::to_owned);
-        let (engine, count) =
-            (Some(engine).filter(|it| it != DEFAULT_ENGINE), count.parse::<u32>().ok().filter(|it| *it > 1));
+        let engine = Some(engine).filter(|it| it != DEFAULT_ENGINE);
+        let count = count.parse::<u32>().ok().filter(|it| *it > 1);
         let params = json!({
             "repo": repo, "command": engine, "count": count, "start": prompt.is_empty(), "prompt": prompt,
             "engine-there": machine != "local", "machine": machine,
@@ -94,13 +92,13 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
         app.toast("", "Verifying…", None);
         submit(app, form, "verify", params, |app, reply| {
             let mut lines = Vec::new();
-            for trial in items(&reply["results"]).chain(items(&reply["unreachable"])) {
+            for result in items(&reply["results"]).chain(items(&reply["unreachable"])) {
                 let outcome =
-                    trial["passed"].as_bool().map_or("not run", |passed| if passed { "passed" } else { "failed" });
-                let title = app.fleet.get(text(&trial["taskId"])).map_or("", |(_, task)| &task.title);
-                let caveat = if trial["dirty"] == true { " (with uncommitted files)" } else { "" };
+                    result["passed"].as_bool().map_or("not run", |passed| if passed { "passed" } else { "failed" });
+                let title = app.fleet.get(text(&result["taskId"])).map_or("", |(_, task)| &task.title);
+                let caveat = if result["dirty"] == true { " (with uncommitted files)" } else { "" };
                 lines.push(format!("=== {outcome}: {title}{caveat}"));
-                let output = items(&trial["tail"]).chain([&trial["error"]]);
+                let output = items(&result["tail"]).chain([&result["error"]]);
                 lines.extend(output.filter_map(Value::as_str).map(str::to_owned));
             }
             page(app, "Verified, best first", lines);
@@ -110,8 +108,8 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
 }
 
 pub(super) fn relocate(app: &mut App, task: pb::Task) {
-    let (title, others) =
-        (format!("Move {}", task.title), aliases(app).filter(|alias| alias != machine_of(&task)).collect());
+    let title = format!("Move {}", task.title);
+    let others = aliases(app).filter(|alias| alias != machine_of(&task)).collect();
     let relocate = move |app: &mut App, form: Form| {
         let params = json!({"task-id": task.id, "to": form.value(0)});
         app.toast("", "Moving…", None);
@@ -127,7 +125,7 @@ pub(super) fn delete(app: &mut App, task: pb::Task) {
     let question = format!("Delete {:?}, with its terminals and its worktree? Its branch stays.", task.title);
     confirm(app, question, move |app| {
         act(app, "delete", json!({"task-id": task.id, "wait": true}), move |app, reply| {
-            match reply["status"] == "removed" {
+            match reply["status"] == pb::DeleteStatus::Removed.name() {
                 true => app.toast("done", format!("Deleted {}", task.title), warnings(&reply)),
                 false => page(app, "It is not gone yet", format!("{reply:#}").lines().map(str::to_owned).collect()),
             }

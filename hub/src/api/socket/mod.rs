@@ -5,7 +5,6 @@ pub(crate) mod frames;
 use std::sync::atomic::Ordering;
 
 use futures_util::stream::select_all;
-use rove_proto::json::value;
 use rove_proto::table::Call;
 use rove_proto::{API_VERSION, VERSION};
 use rove_runtime::daemon;
@@ -14,9 +13,8 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio_util::codec::{FramedRead, FramedWrite};
 use tokio_util::task::{AbortOnDropHandle, TaskTracker};
 
-use self::frames::{Head, Line};
+use self::frames::{ParsedLine, RequestHead};
 use crate::api::json::channels::{self, ACTIVE_TASK, Event, OF_UI_STATE, TASKS};
-use crate::api::json::client::Client;
 use crate::api::json::{Invoke, Invoked, Peer, arguments, parse};
 use crate::api::prelude::*;
 use crate::fleet::LOCAL;
@@ -71,11 +69,11 @@ impl SocketSession {
         Ok(())
     }
 
-    async fn take(&mut self, line: Line) {
+    async fn take(&mut self, line: ParsedLine) {
         let (head, payload) = match line {
-            Line::Blank => return,
-            Line::Unreadable(response) => return self.client.queue.push(response, None),
-            Line::Request(head, payload) => (head, payload),
+            ParsedLine::Blank => return,
+            ParsedLine::Unreadable(response) => return self.client.queue.push(response, None),
+            ParsedLine::Request(head, payload) => (head, payload),
         };
         let hub = self.client.hub;
         let outcome = match head.name.as_deref().unwrap_or_default() {
@@ -166,7 +164,7 @@ impl SocketSession {
     }
 }
 
-async fn invoke(hub: &'static Hub, peer_pid: u32, head: Head, payload: Value) -> String {
+async fn invoke(hub: &'static Hub, peer_pid: u32, head: RequestHead, payload: Value) -> String {
     let mut invocation = Invoke::read(payload).await;
     let mut left_out = None;
     if let Ok(list) = &mut invocation

@@ -1,4 +1,4 @@
-//! What the server's pages share. They have no script, and maud escapes all that goes into them.
+//! The layout, headers and cookies of the team server's pages. They have no script, and maud escapes all their text.
 
 use axum::http::{HeaderMap, HeaderName, header};
 use axum::response::{Html, IntoResponse, Response};
@@ -37,6 +37,8 @@ pub(crate) fn page(title: &str, corner: Markup, body: Markup) -> Response {
     };
     (HEADERS, Html(page.into_string())).into_response()
 }
+
+pub(crate) type PageResult = Result<Response, ErrorPage>;
 
 /// A refusal, for a person to read.
 pub(crate) struct ErrorPage(pub OauthError);

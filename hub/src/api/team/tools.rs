@@ -1,4 +1,4 @@
-//! A member's tool calls: held to their own tasks, and with their own token where GitHub is concerned.
+//! Runs a team member's MCP tool calls, only on their own tasks and with their own GitHub token.
 
 use rove_proto::pull_request::PullRequest;
 use rove_proto::{json, wire};
@@ -9,7 +9,7 @@ use crate::api::mcp::errors::code_of;
 use crate::api::prelude::*;
 use crate::features::team::Team;
 use crate::features::team::config::Config;
-use crate::features::team::github::{Github, InRepo};
+use crate::features::team::github::{Github, GithubRepoApi};
 use crate::store::MemberTask;
 
 const WITH_DASHBOARD_URL: [&str; 4] = ["task-start", "task-status", "task-console", "task-result"];
@@ -95,12 +95,16 @@ pub(crate) async fn ask_node<R: rove_proto::table::Call>(
     team.fleet.machine(&task.machine).await?.ask(&request).await
 }
 
+pub(crate) async fn status(team: &'static Team, task: &MemberTask) -> Result<pb::TaskStatusReply> {
+    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await
+}
+
 /// Refuses a member to whom GitHub no longer shows the task's repository.
-async fn in_repo(team: &'static Team, task: &MemberTask, member: &Member) -> Result<InRepo> {
+async fn in_repo(team: &'static Team, task: &MemberTask, member: &Member) -> Result<GithubRepoApi> {
     Github::of(team, &Config::read(&team.fleet.home).await?, member.account).await?.in_repo_of(task).await
 }
 
-async fn pull_of(team: &'static Team, task: &MemberTask, member: &Member) -> Result<PullRequest<InRepo>> {
+async fn pull_of(team: &'static Team, task: &MemberTask, member: &Member) -> Result<PullRequest<GithubRepoApi>> {
     in_repo(team, task, member).await?.pull_of(task).await
 }
 
@@ -118,12 +122,12 @@ pub(crate) async fn result(team: &'static Team, task: &MemberTask, reader: &Memb
 }
 
 async fn ready(team: &'static Team, task: &MemberTask) -> Result<pb::TaskPrReply> {
-    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_completed()?;
+    status(team, task).await?.require_completed()?;
     pull_of(team, task, &task.member).await?.make_ready(task.id.as_str()).await
 }
 
 async fn merge(team: &'static Team, task: &MemberTask, request: pb::TaskPrMergeRequest) -> Result<pb::TaskPrReply> {
-    ask_node(team, task, pb::TaskStatusRequest { task_id: task.id.to_string() }).await?.require_mergeable()?;
+    status(team, task).await?.require_mergeable()?;
     let result = ask_node(team, task, pb::TaskResultRequest { task_id: task.id.to_string() }).await?;
     let pull = pull_of(team, task, &task.member).await?;
     pull.merge(&request, result.verified_sha().unwrap_or_default(), &task.branch).await

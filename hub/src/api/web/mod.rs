@@ -8,20 +8,15 @@ pub(crate) mod static_files;
 pub(crate) mod terminals;
 pub(crate) mod webhooks;
 
-use std::net::SocketAddr;
-
-use async_stream::stream;
-use axum::Router;
 use axum::routing::{get, post};
 use rove_proto::pb::web_update::Update;
-use tokio_util::sync::CancellationToken;
 
 use self::role::Role;
-use super::http::{self, Bounds};
+use super::http::{self, ConnectionLimits};
 use crate::api::prelude::*;
 use crate::features::token_file;
 
-const BOUNDS: Bounds = Bounds { connections: 64, lifetime: Duration::from_secs(60) };
+const LIMITS: ConnectionLimits = ConnectionLimits { connections: 64, lifetime: Duration::from_secs(60) };
 const MAX_UNREAD_LINES: usize = 1_000;
 
 /// What a handler knows of the server and of its connection.
@@ -54,10 +49,11 @@ pub(crate) async fn serve(
     if request.allow_write {
         tokens.push((token_file::read_or_create(home.page_token_file(true)).await?, Role::Writer));
     }
-    let ((listener, own), (lines, mut log)) = (http::listen(address).await?, mpsc::channel(MAX_UNREAD_LINES));
+    let (listener, own) = http::listen(address).await?;
+    let (lines, mut log) = mpsc::channel(MAX_UNREAD_LINES);
     let closed = hub.stopping.child_token();
     let state = WebState { hub, peer: own, tokens: tokens.into(), lines, closed: closed.clone() };
-    http::serve(listener, BOUNDS, closed.clone(), move |peer| routes(WebState { peer, ..state.clone() }));
+    http::serve(listener, LIMITS, closed.clone(), move |peer| routes(WebState { peer, ..state.clone() }));
     let guard = closed.drop_guard();
     Ok(stream! {
         let _guard = guard;

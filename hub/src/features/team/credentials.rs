@@ -9,21 +9,20 @@ use oauth2::{
 use ring::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
 use ring::rand::{SystemRandom, generate};
 use rove_runtime::https;
-use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Team;
 use super::config::Config;
+use crate::features::prelude::*;
 use crate::features::token_file;
-use crate::store::Account;
 
 const TIMEOUT: Duration = Duration::from_secs(20);
 /// Longer than any fetch or push that the token is got for.
 const RENEWAL_MARGIN_MS: i64 = 10 * 60_000;
 
-type App = BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
-type Failure = oauth2::basic::BasicRequestTokenError<ureq::Error>;
+type GithubOauthClient = BasicClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointSet>;
+type TokenRequestError = oauth2::basic::BasicRequestTokenError<ureq::Error>;
 
 /// This is not `Debug`, because it holds tokens.
 #[derive(Serialize, Deserialize)]
@@ -44,7 +43,7 @@ impl From<BasicTokenResponse> for Credentials {
     }
 }
 
-fn app(config: &Config) -> Result<App> {
+fn app(config: &Config) -> Result<GithubOauthClient> {
     let url = |path| Url::parse(&format!("{}/login/oauth/{path}", config.github)).map_err(Error::internal);
     let app = BasicClient::new(ClientId::new(config.client_id.clone())).set_auth_type(AuthType::RequestBody);
     Ok(app.set_auth_uri(AuthUrl::from_url(url("authorize")?)).set_token_uri(TokenUrl::from_url(url("access_token")?)))
@@ -52,8 +51,8 @@ fn app(config: &Config) -> Result<App> {
 
 /// Where to send the browser, and what to show GitHub when it is back.
 pub(crate) fn authorization(config: &Config, callback: Url, state: String) -> Result<(Url, PkceCodeVerifier)> {
-    let (app, (challenge, verifier)) =
-        (app(config)?.set_redirect_uri(RedirectUrl::from_url(callback)), PkceCodeChallenge::new_random_sha256());
+    let app = app(config)?.set_redirect_uri(RedirectUrl::from_url(callback));
+    let (challenge, verifier) = PkceCodeChallenge::new_random_sha256();
     Ok((app.authorize_url(|| CsrfToken::new(state)).set_pkce_challenge(challenge).url().0, verifier))
 }
 
@@ -80,7 +79,7 @@ fn send(request: HttpRequest) -> Result<HttpResponse, ureq::Error> {
 }
 
 /// The error quotes no body, which could hold a token.
-fn refusal(failure: Failure) -> Error {
+fn refusal(failure: TokenRequestError) -> Error {
     match failure {
         RequestTokenError::ServerResponse(it) if it.error().as_ref() == "bad_refresh_token" => signed_out(),
         RequestTokenError::ServerResponse(it) => {
@@ -115,7 +114,8 @@ fn unseal(key: &LessSafeKey, account: Account, mut sealed: Vec<u8>) -> Option<Cr
 }
 
 pub(crate) async fn save(team: &Team, config: &Config, account: Account, credentials: &Credentials) -> Result<()> {
-    let (sealed, _lock) = (seal(&key(config).await?, account, credentials)?, team.refreshes.lock(&account).await);
+    let sealed = seal(&key(config).await?, account, credentials)?;
+    let _lock = team.refreshes.lock(&account).await;
     team.fleet.store.save_credentials(account, sealed).await
 }
 
@@ -125,7 +125,8 @@ pub(crate) async fn token(team: &'static Team, config: &Config, account: Account
     let config = config.clone();
     // This goes on if the caller hangs up, since a new refresh token that is not stored is lost.
     let get = rove_runtime::background::detach(async move {
-        let (key, _lock) = (key(&config).await?, team.refreshes.lock(&account).await);
+        let key = key(&config).await?;
+        let _lock = team.refreshes.lock(&account).await;
         let kept = team.fleet.store.credentials(account).await?.and_then(|sealed| unseal(&key, account, sealed));
         let kept = kept.ok_or_else(signed_out)?;
         let in_use = team.token_uses.lock().entry(account).or_default().clone();

@@ -20,14 +20,14 @@ const ALONE: [(&str, &str); 5] = [
 const SETTINGS: &str = "-c http.followRedirects=false -c core.hooksPath=/dev/null -c maintenance.auto=false -c gc.auto=0 \
     --config-env=http.extraHeader=AUTHORIZATION";
 
-pub(crate) struct Remote<'a> {
+pub(crate) struct GithubRemote<'a> {
     pub github: &'a Github,
     /// `OWNER/NAME`.
     pub repo: &'a str,
     pub folder: &'a str,
 }
 
-impl Remote<'_> {
+impl GithubRemote<'_> {
     /// Returns git's stdout, or its stderr if it failed.
     async fn git(&self, args: &[&str]) -> Result<Result<String, String>> {
         let login = BASE64_STANDARD.encode(format!("x-access-token:{}", self.github.token));
@@ -36,7 +36,8 @@ impl Remote<'_> {
         git.env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path))).envs(ALONE);
         let ran = timeout(TIMEOUT, git.env("AUTHORIZATION", format!("Authorization: Basic {login}")).output());
         let Ok(output) = ran.await else { return Ok(Err(format!("git did not end in {} s", TIMEOUT.as_secs()))) };
-        let (output, text) = (output.describe("run git")?, |bytes| String::from_utf8_lossy(bytes).trim().to_owned());
+        let output = output.describe("run git")?;
+        let text = |bytes| String::from_utf8_lossy(bytes).trim().to_owned();
         Ok(if output.status.success() { Ok(text(&output.stdout)) } else { Err(text(&output.stderr)) })
     }
 

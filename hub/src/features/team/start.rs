@@ -1,11 +1,10 @@
-//! Gets a member's task its code: from GitHub with their token, and then over the link as bare commits.
+//! Places a member's task: fetches its code from GitHub with their token, and sends the commits to the chosen machine.
 
-use rove_proto::pb::locate_request::Repo;
 use rove_proto::repo_id::{self, is_pair_of_names};
 
 use super::Team;
 use super::config::Config;
-use super::git::Remote;
+use super::git::GithubRemote;
 use super::github::Github;
 use crate::features::add_plan::AddPart;
 use crate::features::placement::FleetSnapshot;
@@ -37,7 +36,7 @@ pub(crate) async fn place(
     let (here, _) = open(call, fleet.local(), &copy, None).await?;
     let base_branch = request.base_branch.clone().unwrap_or(repo.default_branch);
     let lock = team.fetches.lock(&here.path).await;
-    let remote = Remote { github: &github, repo: &repo.full_name, folder: &here.path };
+    let remote = GithubRemote { github: &github, repo: &repo.full_name, folder: &here.path };
     let commit = remote.fetch(&base_branch, request.base_sha.as_deref()).await?;
     drop(lock);
 
@@ -113,8 +112,5 @@ pub(crate) async fn bring(
     commit: &str,
 ) -> Result<Checkout> {
     let (checkout, lacking) = open(call, to, copy, Some(commit)).await?;
-    if let Some(haves) = lacking {
-        call.transfer(from, &checkout, commit, haves).await?;
-    }
-    Ok(checkout)
+    call.transfer(from, &checkout, commit, lacking).await.map(|()| checkout)
 }

@@ -1,17 +1,18 @@
-//! Sees to what a `consult` may cost. A node has the keys, and asks the model.
+//! Reserves and settles the budget of a `consult`. A node has the keys, and asks the model.
 
 use rove_proto::consult::{Question, may_be_charged};
 use rove_proto::models::{Bill, dollars};
 use rove_proto::pb::{ConsultReply, ConsultRequest};
-use rove_proto::table;
 
 use crate::features::delegation::model_catalog::ModelCatalog;
-use crate::store::{Purchase, SentQuestion};
+use crate::store::{SentQuestion, SpendKind};
 use crate::verbs::prelude::*;
 use crate::verbs::split::is_out_of_reach;
 
 pub(crate) async fn consult(call: Arc<Call>, request: ConsultRequest, budget: &'static Budget) -> Result<ConsultReply> {
-    let (fleet, question, settings) = (call.fleet, Question::of(&request)?, Settings::read(&call.fleet.home).await?);
+    let fleet = call.fleet;
+    let question = Question::of(&request)?;
+    let settings = Settings::read(&call.fleet.home).await?;
     let choose = async {
         let (catalog, _) = tokio::try_join!(ModelCatalog::of(fleet, &settings), budget.reconcile(call.account()))?;
         let wanted = request.model.clone().or(settings.get(settings::CONSULT_MODEL)?);
@@ -24,7 +25,7 @@ pub(crate) async fn consult(call: Arc<Call>, request: ConsultRequest, budget: &'
     let (allowance, quote) = (Allowance::of(&settings, call.account())?, question.quote(price));
     let _lock = budget.starts.lock(&id).await;
     let reserved = quote.ceiling(quote.max_output).max(allowance.per_consult);
-    fleet.store.reserve(&id, "", (Purchase::Consult, reserved), allowance).await?;
+    fleet.store.reserve(&id, "", (SpendKind::Consult, reserved), allowance).await?;
 
     let sent = SentQuestion { request: call.id().clone(), estimate: quote.estimate(), price: quote.price };
     let answered = ask_one_with_key(&call, &id, &sent, &ConsultRequest { model: Some(model.clone()), ..request }).await;
@@ -50,26 +51,19 @@ async fn ask_one_with_key(
     request: &ConsultRequest,
 ) -> Result<ConsultReply> {
     let lacks_key = |error: &Error| error.code() == Code::ModelUnavailable;
-    let answered = ask_on(call, &*named_machine(call).await?, id, sent, request).await;
+    let ask_on = async |link: &Link| {
+        // The machine is recorded first, so that a later hub can ask it what the answer cost.
+        call.fleet.store.record_question(id, &link.alias, sent).await?;
+        call.ask(link, request).await
+    };
+    let answered = ask_on(&*named_machine(call).await?).await;
     if call.machine.is_none() && answered.as_ref().is_err_and(lacks_key) {
         for link in call.fleet.opened_remotes().await?.iter().filter(|link| link.is_online()) {
-            match ask_on(call, link, id, sent, request).await {
+            match ask_on(link).await {
                 Err(error) if !error.is_in_doubt() && (lacks_key(&error) || is_out_of_reach(&error)) => {}
                 answered => return answered,
             }
         }
     }
     answered
-}
-
-/// The machine is recorded first, so that a later hub can ask it what the answer cost.
-async fn ask_on(
-    call: &Call,
-    link: &Link,
-    id: &TaskId,
-    sent: &SentQuestion,
-    request: &ConsultRequest,
-) -> Result<ConsultReply> {
-    call.fleet.store.record_question(id, &link.alias, sent).await?;
-    call.ask(link, request).await
 }

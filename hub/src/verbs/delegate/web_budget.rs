@@ -1,16 +1,10 @@
 //! The daily quota of the web verbs, and the cost of their safety check.
 
 use rove_proto::research::WebTool;
-use rove_proto::table;
 use rove_runtime::background;
 
-use crate::store::Purchase;
+use crate::store::SpendKind;
 use crate::verbs::prelude::*;
-
-/// About the most that the safety check of one page takes.
-fn safety_tokens() -> pb::TokenUsage {
-    pb::TokenUsage { input_tokens: 100_000, output_tokens: 2_000, ..Default::default() }
-}
 
 /// Pays for the safety check from the month's allowance. `limited` makes the request, given what is left of that.
 pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync + 'static>(
@@ -20,13 +14,17 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     limited: impl FnOnce(Option<u64>) -> R,
     safety: fn(&R::Reply) -> Option<&pb::Safety>,
 ) -> Result<R::Reply> {
-    let (fleet, link, settings) = (call.fleet, named_machine(&call).await?, Settings::read(&call.fleet.home).await?);
+    let fleet = call.fleet;
+    let link = named_machine(&call).await?;
+    let settings = Settings::read(&call.fleet.home).await?;
     if link.is_local() {
         settings.require(tool)?;
     }
     let (allowance, id) = (Allowance::of(&settings, call.account())?, ids::fresh::<TaskId>());
     let model: String = settings.get(settings::SAFETY_MODEL)?.unwrap_or_default();
-    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(safety_tokens()));
+    // About the most that the safety check of one page takes.
+    let tokens = pb::TokenUsage { input_tokens: 100_000, output_tokens: 2_000, ..Default::default() };
+    let worst = settings.models()?.price(&model).map_or(allowance.per_consult, |price| price.cost(tokens));
     count_use(&call, tool, &settings).await?;
     if allowance.remaining(&fleet.store.totals(call.account()).await?) < worst {
         budget.reconcile(call.account()).await?;
@@ -36,7 +34,7 @@ pub(super) async fn read_web<R: table::Call<Reply: Send + 'static> + Send + Sync
     // This goes on if the caller hangs up, so that the true cost is still charged.
     let paid = background::detach(async move {
         let _lock = budget.starts.lock(&id).await;
-        fleet.store.reserve(&id, "", (Purchase::Consult, worst.min(left)), allowance).await?;
+        fleet.store.reserve(&id, "", (SpendKind::Consult, worst.min(left)), allowance).await?;
         let answered = call.ask(&link, &request).await;
         match answered.as_ref().ok().and_then(safety).map_or(0, |safety| safety.cost) {
             0 => fleet.store.release(&id).await?,
