@@ -7,14 +7,14 @@ use rove_runtime::prelude::*;
 
 use crate::command_line::CommandLine;
 use crate::composer::{Composer, ScreenView};
-use crate::facts::Facts;
+use crate::facts::EngineFacts;
 use crate::protocol::EnginePin;
 use crate::reading::Tracker;
 use crate::run::Conversation;
 
 /// How to start an engine, and how to tell what it is doing.
 pub trait Adapter: Sync {
-    fn facts(&self) -> &'static Facts;
+    fn facts(&self) -> &'static EngineFacts;
 
     /// The command line that starts the engine, unless the user has set another.
     fn command(&self) -> &'static str {
@@ -121,12 +121,12 @@ impl Launch {
         }
     }
 
-    pub(crate) fn warn_untrusted(&mut self, facts: &Facts, file: &Path, cause: &std::io::Error) {
+    pub(crate) fn warn_untrusted(&mut self, facts: &EngineFacts, file: &Path, cause: &std::io::Error) {
         let (name, file) = (facts.display_name, file.display());
         self.warnings.push(format!("{name} may ask whether to trust the folder: {file}: {cause}"));
     }
 
-    pub(crate) fn warn_no_instructions(&mut self, facts: &Facts, why: &str) {
+    pub(crate) fn warn_no_instructions(&mut self, facts: &EngineFacts, why: &str) {
         self.warnings.push(format!("nothing was added to the system prompt of {}: {why}", facts.display_name));
     }
 }

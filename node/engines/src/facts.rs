@@ -1,4 +1,4 @@
-//! What is known about an engine without running it.
+//! The fixed properties of an engine, such as its name, its interrupt key and its transcript format.
 
 use std::path::PathBuf;
 
@@ -10,7 +10,7 @@ use crate::text::Syntax;
 
 pub(crate) type ReadJobs = fn(&[String]) -> Vec<String>;
 
-pub struct Facts {
+pub struct EngineFacts {
     /// The engine's id, which is also its protocol's name.
     pub id: &'static str,
     pub display_name: &'static str,
@@ -42,7 +42,7 @@ pub struct Facts {
     pub(crate) syntax: Option<Syntax>,
 }
 
-impl Facts {
+impl EngineFacts {
     /// The facts of a command line that Rove knows nothing about.
     pub(crate) const GENERIC: Self = Self {
         id: "generic",

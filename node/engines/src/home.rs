@@ -1,4 +1,4 @@
-//! Keeps a tab's engine in the home where its conversations are, though the next caller may name another.
+//! Restarts a tab's engine with the config folder that holds its conversations, even if the caller sets another.
 
 use std::path::Path;
 

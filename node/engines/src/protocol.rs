@@ -1,4 +1,4 @@
-//! Which adapter drives an engine, and the choice of engine that a task keeps.
+//! Names the adapter that drives an engine, and stores a task's choice of engine, model and effort.
 
 use serde::{Deserialize, Serialize};
 

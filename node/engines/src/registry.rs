@@ -4,9 +4,9 @@ use rove_runtime::prelude::*;
 
 use crate::adapter::Adapter;
 use crate::adapters::{claude, codex, copilot, gemini, generic, kimi, opencode, pi};
-use crate::facts::Facts;
+use crate::facts::EngineFacts;
 use crate::protocol::Protocol;
-use crate::text::{Author, Route, escape_prompt};
+use crate::text::{Author, PromptRoute, escape_prompt};
 use crate::untested::Untested;
 
 impl Protocol {
@@ -38,7 +38,7 @@ impl Protocol {
         }
     }
 
-    pub fn facts(self) -> &'static Facts {
+    pub fn facts(self) -> &'static EngineFacts {
         self.adapter().facts()
     }
 
@@ -47,7 +47,7 @@ impl Protocol {
     }
 
     /// What to give the engine for these paragraphs. Every prompt passes through here.
-    pub fn prompt_text(self, paragraphs: &[(Author, String)], route: Route) -> String {
+    pub fn prompt_text(self, paragraphs: &[(Author, String)], route: PromptRoute) -> String {
         escape_prompt(self.facts().syntax.as_ref(), paragraphs, route)
     }
 

@@ -20,7 +20,7 @@ pub enum Author {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Route {
+pub enum PromptRoute {
     Argument,
     Paste,
 }
@@ -65,13 +65,13 @@ pub(super) enum Images {
 }
 
 /// Joins the paragraphs, with each escaped as far as its author calls for.
-pub(crate) fn escape_prompt(syntax: Option<&Syntax>, paragraphs: &[(Author, String)], route: Route) -> String {
+pub(crate) fn escape_prompt(syntax: Option<&Syntax>, paragraphs: &[(Author, String)], route: PromptRoute) -> String {
     let safe = |(author, text): &(Author, String)| match (syntax, author) {
         (Some(syntax), Author::Other) => syntax.mentions.escape(&clean(text)),
         _ => clean(text),
     };
     let mut text = paragraphs.iter().map(safe).collect::<Vec<_>>().join("\n\n");
-    if route == Route::Paste {
+    if route == PromptRoute::Paste {
         text.truncate(text.trim_end_matches('\n').len());
     }
     match syntax {
@@ -149,14 +149,14 @@ impl Syntax {
         images: Images::OnAnyLine,
     };
 
-    fn escape(&self, text: String, route: Route) -> String {
+    fn escape(&self, text: String, route: PromptRoute) -> String {
         let is_one_line = !text.trim().contains('\n');
         let drops_images = self.images == Images::OnAnyLine || self.images == Images::OnALoneLine && is_one_line;
-        let mut text = if route == Route::Paste && drops_images { quote_image_paths(&text) } else { text };
+        let mut text = if route == PromptRoute::Paste && drops_images { quote_image_paths(&text) } else { text };
 
         let start = text.trim_start();
         let may_be_path = start.trim_start_matches(['"', '\'', '\\', ' ']).starts_with(['/', '~', '.']);
-        if self.drops_paths && route == Route::Paste && is_one_line && may_be_path {
+        if self.drops_paths && route == PromptRoute::Paste && is_one_line && may_be_path {
             // The engine reads the line as a shell would, which leaves one of the two backslashes.
             text.insert_str(0, "\\\\");
         }
@@ -174,7 +174,7 @@ impl Syntax {
             _ => {}
         }
         // After a backslash, the first space is a part of the word.
-        while route == Route::Paste && swallows_enter(&text) {
+        while route == PromptRoute::Paste && swallows_enter(&text) {
             text.push(' ');
         }
         text

@@ -3,7 +3,7 @@
 use rove_proto::Result;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::facts::{Facts, THINKING_LEVELS};
+use crate::facts::{EngineFacts, THINKING_LEVELS};
 use crate::text::{Escape, Images, Mentions, Syntax};
 
 /// The escapes that have worked on the most engines.
@@ -14,26 +14,26 @@ const SYNTAX: Syntax = Syntax {
     ..Syntax::COMMON
 };
 
-static ROWS: &[&Row] = &[
-    &Row::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),
-    &Row::new("bob", "IBM Bob", "bob chat").built_in().trusted_by("--trust"),
-    &Row::new("cursor", "Cursor Agent", "cursor-agent").with_prompt().with_model(),
-    &Row::new("grok", "Grok", "grok").with_model(),
-    &Row::new("droid", "Droid", "droid").with_prompt(),
-    &Row::new("amp", "Amp", "amp"),
-    &Row::new("devin", "Devin", "devin").with_model(),
-    &Row::new("qodercli", "Qoder", "qodercli").with_model(),
-    &Row::new("cline", "Cline", "cline").with_model(),
-    &Row::new("kiro", "Kiro", "kiro-cli chat").with_model(),
-    &Row::new("maki", "Maki", "maki").with_model(),
-    &Row::new("antigravity", "Antigravity", "agy").with_model(),
-    &Row::new("hermes", "Hermes", "hermes").with_model(),
-    &Row::new("kilo", "Kilo Code", "kilo").with_model(),
-    &Row::new("mastracode", "Mastra Code", "mastracode"),
+static ROWS: &[&UntestedRow] = &[
+    &UntestedRow::new("omp", "Oh My Pi", "omp").built_in().with_prompt().with_model().with_thinking(),
+    &UntestedRow::new("bob", "IBM Bob", "bob chat").built_in().trusted_by("--trust"),
+    &UntestedRow::new("cursor", "Cursor Agent", "cursor-agent").with_prompt().with_model(),
+    &UntestedRow::new("grok", "Grok", "grok").with_model(),
+    &UntestedRow::new("droid", "Droid", "droid").with_prompt(),
+    &UntestedRow::new("amp", "Amp", "amp"),
+    &UntestedRow::new("devin", "Devin", "devin").with_model(),
+    &UntestedRow::new("qodercli", "Qoder", "qodercli").with_model(),
+    &UntestedRow::new("cline", "Cline", "cline").with_model(),
+    &UntestedRow::new("kiro", "Kiro", "kiro-cli chat").with_model(),
+    &UntestedRow::new("maki", "Maki", "maki").with_model(),
+    &UntestedRow::new("antigravity", "Antigravity", "agy").with_model(),
+    &UntestedRow::new("hermes", "Hermes", "hermes").with_model(),
+    &UntestedRow::new("kilo", "Kilo Code", "kilo").with_model(),
+    &UntestedRow::new("mastracode", "Mastra Code", "mastracode"),
 ];
 
-pub(crate) struct Row {
-    pub(crate) facts: Facts,
+pub(crate) struct UntestedRow {
+    pub(crate) facts: EngineFacts,
     pub(crate) command: &'static str,
     pub(crate) built_in: bool,
     /// The engine takes a first prompt as its last argument and stays open. Otherwise the prompt is pasted.
@@ -41,9 +41,9 @@ pub(crate) struct Row {
     pub(crate) trust_option: Option<&'static str>,
 }
 
-impl Row {
+impl UntestedRow {
     const fn new(id: &'static str, display_name: &'static str, command: &'static str) -> Self {
-        let facts = Facts { id, display_name, syntax: Some(SYNTAX), ..Facts::GENERIC };
+        let facts = EngineFacts { id, display_name, syntax: Some(SYNTAX), ..EngineFacts::GENERIC };
         Self { facts, command, built_in: false, takes_prompt: false, trust_option: None }
     }
 
@@ -56,11 +56,11 @@ impl Row {
     }
 
     const fn with_model(self) -> Self {
-        Self { facts: Facts { takes_model: true, ..self.facts }, ..self }
+        Self { facts: EngineFacts { takes_model: true, ..self.facts }, ..self }
     }
 
     const fn with_thinking(self) -> Self {
-        Self { facts: Facts { effort_levels: THINKING_LEVELS, ..self.facts }, ..self }
+        Self { facts: EngineFacts { effort_levels: THINKING_LEVELS, ..self.facts }, ..self }
     }
 
     const fn trusted_by(self, option: &'static str) -> Self {
@@ -77,7 +77,7 @@ impl Untested {
         (0..ROWS.len()).map(Self)
     }
 
-    pub(super) fn row(self) -> &'static &'static Row {
+    pub(super) fn row(self) -> &'static &'static UntestedRow {
         &ROWS[self.0]
     }
 }

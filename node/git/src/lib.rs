@@ -1,4 +1,4 @@
-//! Git, worktrees and GitHub. Tasks and the store are unknown at this level.
+//! Runs git, manages worktrees and talks to GitHub. This crate knows nothing of the node's task records or store.
 
 pub mod github;
 pub mod repo;

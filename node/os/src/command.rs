@@ -7,7 +7,7 @@ use tokio::io::AsyncReadExt;
 use tokio::time::Instant;
 
 use crate::Environment;
-use crate::sweep::{Kind, Tracked, kill_group};
+use crate::sweep::{ProgramKind, Tracked, kill_group};
 
 /// A process that has left the command's group may keep its output open for good.
 const DRAIN_TIMEOUT: Duration = Duration::from_millis(250);
@@ -47,7 +47,7 @@ impl Drop for GroupGuard {
 
 pub async fn track(environment: &Environment) -> io::Result<Tracked> {
     let task = environment.task().cloned();
-    Ok(tokio::task::spawn_blocking(move || Tracked::begin(Kind::Command, task.as_ref())).await?)
+    Ok(tokio::task::spawn_blocking(move || Tracked::begin(ProgramKind::Command, task.as_ref())).await?)
 }
 
 pub fn shell(line: &str) -> [String; 4] {

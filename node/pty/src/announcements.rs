@@ -1,4 +1,4 @@
-//! Finds `OSC 7501 ; state=... ST` in a program's output, however the reads divide it.
+//! Parses the `OSC 7501 ; state=... ST` sequences with which a program reports its state, even across reads.
 
 use rove_proto::pb::Announcement;
 

@@ -26,7 +26,7 @@ const HANDOVER_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Whether a process is ended merely because it runs in the session's folder.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Strays {
+enum ProcessesInFolder {
     Ended,
     Spared,
 }
@@ -158,7 +158,7 @@ impl Host {
                     && session.generation != request.generation
                     && session.stage() == Stage::Shell
             };
-            self.end_where(is_in_the_way, Strays::Spared).await?;
+            self.end_where(is_in_the_way, ProcessesInFolder::Spared).await?;
         }
         let mut children = self.children.lock().await;
         match self.session(&request.key) {
@@ -198,7 +198,7 @@ impl Host {
 
     pub(super) async fn end(self: Arc<Self>, request: pb::EndRequest) -> Result<()> {
         let pb::EndRequest { task_id, keys, keeps_records } = request;
-        let strays = if keys.is_empty() { Strays::Ended } else { Strays::Spared };
+        let strays = if keys.is_empty() { ProcessesInFolder::Ended } else { ProcessesInFolder::Spared };
         let ended = self.end_where(|session| session.task() == task_id || keys.contains(&session.key), strays).await?;
         let _no_start = self.children.lock().await;
         for session in ended.iter().filter(|_| !keeps_records) {
@@ -213,13 +213,13 @@ impl Host {
         for session in self.sessions_once_started().await.iter().filter(|session| session.stage() != Stage::Ended) {
             session.state().frozen = true;
         }
-        self.end_where(|_| true, Strays::Ended).await.map(drop)
+        self.end_where(|_| true, ProcessesInFolder::Ended).await.map(drop)
     }
 
     async fn end_where(
         self: &Arc<Self>,
         chosen: impl Fn(&Session) -> bool,
-        strays: Strays,
+        strays: ProcessesInFolder,
     ) -> Result<Vec<Arc<Session>>> {
         drop(self.orphan_sweep.lock().await);
         let mut ending = self.sessions_once_started().await;
@@ -229,7 +229,7 @@ impl Host {
         }
         for mut state in ending.iter().map(|session| session.state()) {
             state.ending = true;
-            state.folder.take_if(|_| strays == Strays::Spared);
+            state.folder.take_if(|_| strays == ProcessesInFolder::Spared);
         }
 
         let (host, swept) = (self.clone(), ending.clone());

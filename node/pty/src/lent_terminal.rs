@@ -1,4 +1,4 @@
-//! A person's own terminal, which `rove attach` on this machine lets the host use directly.
+//! Lets the host read and write the user's terminal directly, during a `rove attach` on this machine.
 
 use std::os::fd::OwnedFd;
 

@@ -1,4 +1,4 @@
-//! Types into an engine on a caller's behalf.
+//! Pastes a prompt into an engine's terminal, and presses Enter.
 
 use alacritty_terminal::term::TermMode;
 use rove_proto::pb::{PasteOutcome, PasteStep, Stage};

@@ -32,17 +32,17 @@ pub(super) fn piece_bytes(size: Size) -> usize {
 }
 
 pub(super) struct Screen {
-    term: Term<Listener>,
+    term: Term<TermListener>,
     parser: Processor,
     limiter: Limiter,
     /// The worst-case cost of the output held back by an unfinished synchronized update.
     held_cost: usize,
-    events: Listener,
+    events: TermListener,
     history: usize,
 }
 
 #[derive(Clone, Default)]
-struct Listener(Arc<Mutex<TermEvents>>);
+struct TermListener(Arc<Mutex<TermEvents>>);
 
 #[derive(Default)]
 struct TermEvents {
@@ -50,7 +50,7 @@ struct TermEvents {
     replies: Vec<u8>,
 }
 
-impl EventListener for Listener {
+impl EventListener for TermListener {
     fn send_event(&self, event: Event) {
         let mut events = self.0.lock();
         match event {
@@ -82,7 +82,7 @@ impl Screen {
     pub(super) fn new(size: Size, history: usize) -> Self {
         let config =
             Config { scrolling_history: history, kitty_keyboard: true, osc52: Osc52::Disabled, ..Config::default() };
-        let events = Listener::default();
+        let events = TermListener::default();
         let term = Term::new(config, &size, events.clone());
         Self { term, parser: Processor::new(), limiter: Limiter::default(), held_cost: 0, events, history }
     }

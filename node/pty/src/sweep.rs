@@ -1,6 +1,6 @@
 //! Finds and ends the processes that belong to some sessions.
 
-use rove_os::sweep::{self, Identity, Reaping, basics, identity, stamp_of, variable_of};
+use rove_os::sweep::{self, Identity, ChildReaping, basics, identity, stamp_of, variable_of};
 use rove_runtime::prelude::*;
 use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
 
@@ -24,7 +24,7 @@ pub(super) struct SweepScope {
 
 /// Returns when the processes of the ending sessions are gone. Blocks.
 pub(super) fn sweep(scope: impl Fn() -> SweepScope) -> Result<()> {
-    sweep::end(Reaping::Prompt, |earlier| find(&scope, earlier))
+    sweep::end(ChildReaping::Prompt, |earlier| find(&scope, earlier))
 }
 
 /// Ends the processes that outlived a killed host, whose sessions had these generations. Call it only while no session

@@ -100,14 +100,14 @@ pub(super) fn replayed(output: &[u8], size: Size) -> Screen {
 fn play_end(
     mut output: &[u8],
     mut is_start_lost: bool,
-    play: impl Fn(&[u8], &mut Budget) -> Option<Screen>,
+    play: impl Fn(&[u8], &mut CpuDeadline) -> Option<Screen>,
 ) -> (Option<Screen>, bool) {
     for _ in 0..MAX_TRIES {
         if is_start_lost {
             // The output may start in the middle of a sequence.
             output = &output[memchr::memchr2(b'\n', 0x1b, output).unwrap_or(0)..];
         }
-        if let Some(screen) = play(output, &mut Budget(processor_time() + BASE_TIME)) {
+        if let Some(screen) = play(output, &mut CpuDeadline(processor_time() + BASE_TIME)) {
             return (Some(screen), !is_start_lost);
         }
         (output, is_start_lost) = (&output[output.len() - output.len() / 16..], true);
@@ -116,9 +116,9 @@ fn play_end(
 }
 
 /// The processor time of this thread at which a replay is given up. Waiting on a busy machine does not count.
-struct Budget(Duration);
+struct CpuDeadline(Duration);
 
-impl Budget {
+impl CpuDeadline {
     fn feed(&mut self, screen: &mut Screen, output: &[u8]) -> Option<()> {
         for piece in output.chunks(piece_bytes(screen.size()).min(MAX_PIECE_BYTES)) {
             if processor_time() > self.0 {
@@ -143,7 +143,7 @@ fn text(screen: &Screen) -> Vec<String> {
 }
 
 /// Plays output. If it ends on the alternate screen, switches to the main screen and prints the last picture there.
-fn play(screen: &mut Screen, output: &[u8], budget: &mut Budget) -> Option<()> {
+fn play(screen: &mut Screen, output: &[u8], budget: &mut CpuDeadline) -> Option<()> {
     let mut shown = Vec::new();
     // Some programs clear the alternate screen on their way out.
     let (before, after) = output.split_at(memmem::rfind(output, CLEAR).unwrap_or(0));

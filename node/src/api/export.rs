@@ -1,4 +1,4 @@
-//! This machine's tasks as a table, for `rove export`.
+//! Lists this machine's tasks as a table, for `rove export`.
 
 use rove_runtime::prelude::*;
 

@@ -22,12 +22,12 @@ pub(super) struct Sandboxes {
     dispatcher: Dispatcher,
     /// Dropping a set ends its tasks.
     open: Mutex<HashMap<SandboxDir, JoinSet<()>>>,
-    size_watchers: size::Watchers,
+    size_watchers: size::SizeWatchers,
 }
 
 impl Sandboxes {
     pub(super) fn new(core: &'static Core, dispatcher: Dispatcher) -> Self {
-        Self { core, dispatcher, open: Mutex::default(), size_watchers: size::Watchers::default() }
+        Self { core, dispatcher, open: Mutex::default(), size_watchers: size::SizeWatchers::default() }
     }
 
     /// Serves the sandboxes that an earlier node left running.

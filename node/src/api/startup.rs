@@ -12,13 +12,13 @@ use super::vitals::RepoCache;
 use super::{recovery, services, verbs};
 use crate::features::{Features, pull_requests, routines};
 use crate::store::Store;
-use crate::tasks::host::Host;
+use crate::tasks::host::PtyClient;
 use crate::tasks::{Core, checkpoints, landed, repos, session};
 
 /// Runs the node until it is told to stop. Returns at once if another is running for this home.
 pub async fn run(home: Home) -> Result<()> {
     let Some(claim) = Daemon::Node.claim(&home)? else { return Ok(()) };
-    let core = leak(Core::new(home.clone(), Store::open(&home).await?, Host::new(&home)));
+    let core = leak(Core::new(home.clone(), Store::open(&home).await?, PtyClient::new(&home)));
     let features = leak(Features::new(core));
     let verbs = leak(verbs::router(features));
     let dispatcher = |origin| Dispatcher { server: Server { core, origin }, verbs };

@@ -1,4 +1,4 @@
-//! How much room this machine has for more work.
+//! Reports whether this machine has the resources and the engines for another task.
 
 use rove_engines::{Catalog, RunPhase};
 use rove_runtime::prelude::*;

@@ -72,13 +72,13 @@ pub(crate) struct Ending {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct PendingPrompt {
     pub id: String,
-    pub purpose: Purpose,
+    pub purpose: PromptPurpose,
     pub not_before: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Purpose {
+pub(crate) enum PromptPurpose {
     Begin,
     /// Continues a turn that was cut short.
     GoOn,
@@ -127,7 +127,7 @@ impl Delegation {
             sandbox: task.workspace.sandbox.clone(),
             ..Default::default()
         };
-        new.order(Purpose::Begin, 0);
+        new.order(PromptPurpose::Begin, 0);
         new.tell("created", format!("The sandbox is ready, on the branch {}.", new.branch));
         new
     }
@@ -144,7 +144,7 @@ impl Delegation {
         }
     }
 
-    pub(crate) fn order(&mut self, purpose: Purpose, pause_ms: i64) {
+    pub(crate) fn order(&mut self, purpose: PromptPurpose, pause_ms: i64) {
         self.prompts_made += 1;
         let id = format!("delegation/{}/{}", self.task, self.prompts_made);
         self.pending_prompts.push(PendingPrompt { id, purpose, not_before: time::now() + pause_ms });

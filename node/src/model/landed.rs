@@ -1,4 +1,4 @@
-//! What a task remembers of its landings.
+//! The record of a task's merges into its base.
 
 use rove_git::worktree::EarlierLanding;
 use rove_runtime::prelude::*;

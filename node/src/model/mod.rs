@@ -25,7 +25,7 @@ pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};
 pub(crate) use note::Note;
 pub(crate) use prompt::{HeldPrompt, OutboxEntry, OutboxMessage, Prompt, PromptWrapper};
-pub(crate) use routine::{BriefedConversation, Notice, Routine, RoutineRun, WebhookEvent};
+pub(crate) use routine::{BriefedConversation, RoutineNotice, Routine, RoutineRun, WebhookEvent};
 pub(crate) use tab::{Address, Tab, TabKey, TabKind};
 pub(crate) use task::{
     AttachedPull, Checklist, DeleteScope, Deletion, Report, Task, VerifyResult, is_child_of, worktree_parts,

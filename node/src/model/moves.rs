@@ -1,4 +1,4 @@
-//! What a task's record says of its moves between machines.
+//! The record of a task's moves between machines.
 
 use rove_engines::Protocol;
 use rove_proto::ids::{MoveId, NodeId};

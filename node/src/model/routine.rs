@@ -41,7 +41,7 @@ pub(crate) struct Routine {
     pub owner: Option<Address>,
     pub webhook_secret: Option<String>,
     /// The routine's rows in the Inbox, oldest first.
-    pub notices: Vec<Notice>,
+    pub notices: Vec<RoutineNotice>,
     pub runs_made: u32,
     /// Counts the changes that a person has made.
     pub revision: u32,
@@ -57,7 +57,7 @@ pub(crate) struct BriefedConversation {
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Notice {
+pub(crate) struct RoutineNotice {
     pub run: RunId,
     pub tab: Option<TabKey>,
     pub is_failure: bool,

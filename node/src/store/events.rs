@@ -17,7 +17,7 @@ pub(crate) enum EventPage {
     Lost,
 }
 
-pub(crate) struct Logged {
+pub(crate) struct LoggedEvent {
     pub seq: u64,
     pub at: i64,
     pub event: Event,
@@ -38,11 +38,11 @@ impl Tx<'_> {
 
 impl Store {
     /// The next page of events, which begins later than `after` if older ones have been dropped.
-    pub(crate) async fn log_after(&self, after: u64) -> Result<Vec<Logged>> {
+    pub(crate) async fn log_after(&self, after: u64) -> Result<Vec<LoggedEvent>> {
         let query = "SELECT seq, at, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
         let page = (after.cast_signed(), BATCH);
         let logged =
-            |(seq, at, record): (i64, i64, String)| Ok(Logged { seq: seq.cast_unsigned(), at, event: parse(&record)? });
+            |(seq, at, record): (i64, i64, String)| Ok(LoggedEvent { seq: seq.cast_unsigned(), at, event: parse(&record)? });
         self.database.run(move |sql| rows(sql, query, page)?.into_iter().map(logged).collect()).await
     }
 
@@ -58,7 +58,7 @@ impl Store {
         let _ = self.changes().wait_for(|()| self.read(|cache| cache.seq != after)).await;
         let page = self.log_after(after).await?;
         Ok(match (page.first(), page.last()) {
-            (Some(first), Some(&Logged { seq, .. })) if first.seq - 1 == after => {
+            (Some(first), Some(&LoggedEvent { seq, .. })) if first.seq - 1 == after => {
                 EventPage::Events { seq, events: page.into_iter().map(|logged| logged.event).collect() }
             }
             _ => EventPage::Lost,

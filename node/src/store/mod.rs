@@ -33,7 +33,7 @@ use rove_runtime::prelude::*;
 use rusqlite::{Connection, Params, Row};
 use tokio::sync::watch;
 
-pub(crate) use self::events::{EventPage, Logged};
+pub(crate) use self::events::{EventPage, LoggedEvent};
 pub(crate) use self::full_disk::refuse_on_full_disk;
 use self::memory::Memory;
 pub(crate) use self::moves::MoveRecord;

@@ -1,4 +1,4 @@
-//! Reading the store from outside the node.
+//! Reads the store from another process than the node.
 
 use rove_runtime::database;
 use rove_runtime::prelude::*;

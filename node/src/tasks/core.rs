@@ -1,9 +1,9 @@
-//! The state that all work on tasks needs.
+//! `Core`: the store, the PTY host's client, the login environment and the locks, which all work on tasks needs.
 
 use rove_os::environment::LoginEnvironment;
 use rove_runtime::ssh_agent;
 
-use super::host::Host;
+use super::host::PtyClient;
 use super::locks::TaskLocks;
 use crate::store::Store;
 use crate::tasks::prelude::*;
@@ -12,13 +12,13 @@ use crate::tasks::prelude::*;
 pub(crate) struct Core {
     pub home: Home,
     pub store: Store,
-    pub host: Host,
+    pub host: PtyClient,
     pub login: LoginEnvironment,
     pub locks: TaskLocks,
 }
 
 impl Core {
-    pub(crate) fn new(home: Home, store: Store, host: Host) -> Self {
+    pub(crate) fn new(home: Home, store: Store, host: PtyClient) -> Self {
         Self { home, store, host, login: LoginEnvironment::default(), locks: TaskLocks::default() }
     }
 

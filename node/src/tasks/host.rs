@@ -22,7 +22,7 @@ const RENEWAL_TRIES: usize = 4;
 type Client = PtyHostClient<Channel>;
 type Reply<T> = Result<Response<T>, Status>;
 
-pub(crate) struct Host {
+pub(crate) struct PtyClient {
     home: Home,
     channel: Channel,
     /// False for the fake host of a unit test, which must not be started as a daemon.
@@ -62,7 +62,7 @@ pub(crate) fn running_engine(run: &Run, info: &pb::SessionInfo) -> Option<Protoc
     }
 }
 
-impl Host {
+impl PtyClient {
     pub(crate) fn new(home: &Home) -> Self {
         let channel = Daemon::PtyHost.lazy_channel(home);
         Self { home: home.clone(), channel, is_daemon: true, sandbox_services: OnceLock::new() }

@@ -1,4 +1,4 @@
-//! Remembers that a task has landed, and forgets it once the task has new commits.
+//! Marks a task as landed, and clears the mark once the task has new commits.
 
 use rove_git::worktree::branch;
 use rove_proto::pb::TaskStatus;

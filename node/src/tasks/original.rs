@@ -1,4 +1,4 @@
-//! Whether the original Rove is running. Its sockets are not dialled, since a client can keep it from exiting.
+//! Detects whether the original Rove is running. It does not connect, since a client can keep that from exiting.
 
 use std::time::UNIX_EPOCH;
 

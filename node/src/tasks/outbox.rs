@@ -7,7 +7,7 @@ use tokio::sync::oneshot;
 
 use super::requests;
 use super::session::{self, WhenBlocked, dispatcher};
-use crate::model::supervision::Received;
+use crate::model::supervision::MessageReceipt;
 use crate::model::{Address, HeldPrompt, OutboxEntry, OutboxMessage, Routine};
 use crate::tasks::prelude::*;
 
@@ -114,20 +114,20 @@ async fn take_once(
         core.store.supervise(&key.task, move |supervision| supervision.receive(id, received)).await
     };
     let tried_in = match task.as_ref().and_then(|task| task.supervision.received(&id)) {
-        Some(Received::TriedIn(run)) if !core.store.is_held(id.clone()).await? => Some(run.clone()),
+        Some(MessageReceipt::TriedIn(run)) if !core.store.is_held(id.clone()).await? => Some(run.clone()),
         Some(_) => return Ok(session::queued(&key, "the dispatcher has been given this message already")),
         None => None,
     };
     let is_new = tried_in.is_none();
     if let Some(run) = core.store.tab(&key).and_then(|tab| tab.run).filter(|_| is_new) {
-        note(Some(Received::TriedIn(run.generation))).await?;
+        note(Some(MessageReceipt::TriedIn(run.generation))).await?;
     }
     let taken = match when_blocked {
         Some(when_blocked) if is_new => dispatcher::to_dispatcher(core, &key, prompt, when_blocked).await,
         _ => keep(core, &key, prompt, tried_in).await,
     };
     let noted = match &taken {
-        Ok(_) => note(Some(Received::Taken)).await,
+        Ok(_) => note(Some(MessageReceipt::Taken)).await,
         Err(refusal) if !refusal.is_in_doubt() && is_new && task.is_some() => note(None).await,
         Err(_) => Ok(()),
     };

@@ -1,4 +1,4 @@
-//! What landing one of a task's repositories would do. Every verb that shows this uses the same plan.
+//! Works out what landing one of a task's repositories would merge. Every verb that shows this uses the same plan.
 
 use rove_git::repo::Head;
 use rove_git::worktree::{LandPlan, Target, TaskCommits};

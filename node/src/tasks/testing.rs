@@ -14,20 +14,20 @@ use tokio::sync::watch;
 use tonic::{Request, Response, Status};
 
 use super::Core;
-use super::host::Host;
+use super::host::PtyClient;
 use crate::store::Store;
 
 /// A core with no PTY host.
 pub(crate) async fn core() -> &'static Core {
     let home = Home::at("/nonexistent");
-    Box::leak(Box::new(Core::new(home.clone(), Store::in_memory().await, Host::new(&home))))
+    Box::leak(Box::new(Core::new(home.clone(), Store::in_memory().await, PtyClient::new(&home))))
 }
 
 pub(crate) async fn core_with_host(home: Home, fake: Arc<FakeHost>) -> &'static Core {
     let (client, server) = tokio::io::duplex(1 << 16);
     let incoming = stream::iter([Ok::<_, std::io::Error>(server)]).chain(stream::pending());
     tokio::spawn(tonic::transport::Server::builder().serve_with_incoming(PtyHostServer::from_arc(fake), incoming));
-    let host = Host::in_process(&home, rpc::channel(client, Dialled::Locally).await.unwrap());
+    let host = PtyClient::in_process(&home, rpc::channel(client, Dialled::Locally).await.unwrap());
     Box::leak(Box::new(Core::new(home, Store::in_memory().await, host)))
 }
 

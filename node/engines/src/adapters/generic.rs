@@ -14,8 +14,8 @@ const SILENT_START_TIMEOUT: Duration = Duration::from_secs(8);
 pub(crate) struct Generic;
 
 impl Adapter for Generic {
-    fn facts(&self) -> &'static Facts {
-        &Facts::GENERIC
+    fn facts(&self) -> &'static EngineFacts {
+        &EngineFacts::GENERIC
     }
 
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {

@@ -9,4 +9,4 @@ pub(super) use crate::facts::EngineHome;
 pub(super) use crate::failure::Failure;
 pub(super) use crate::history::{self, Format, message};
 pub(super) use crate::text::{Escape, Images, Mentions, Syntax};
-pub(super) use crate::{Adapter, Facts, Launch, LaunchSpec, Reading, SessionSnapshot, Tracker, files, signals};
+pub(super) use crate::{Adapter, EngineFacts, Launch, LaunchSpec, Reading, SessionSnapshot, Tracker, files, signals};

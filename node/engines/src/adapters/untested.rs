@@ -4,10 +4,10 @@ use super::generic::Generic;
 use crate::adapters::prelude::*;
 use crate::composer::ends_in_menu_footer;
 use crate::text::pad_argument;
-use crate::untested::Row;
+use crate::untested::UntestedRow;
 
-impl Adapter for &'static Row {
-    fn facts(&self) -> &'static Facts {
+impl Adapter for &'static UntestedRow {
+    fn facts(&self) -> &'static EngineFacts {
         &self.facts
     }
 

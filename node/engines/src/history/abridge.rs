@@ -3,15 +3,15 @@
 use super::message::MAX_CHARS;
 
 /// How much of each string and each array or object is kept.
-struct Allowance {
+struct SizeLimits {
     string_bytes: usize,
     members: usize,
 }
 
 /// A code point can take twelve bytes as a pair of escapes, and a format may strip a wrapper before it clips.
-const FULL_ALLOWANCE: Allowance = Allowance { string_bytes: 12 * (MAX_CHARS + 256), members: 4096 };
+const FULL_ALLOWANCE: SizeLimits = SizeLimits { string_bytes: 12 * (MAX_CHARS + 256), members: 4096 };
 /// Enough for the fields that identify a record, which can come after its largest field.
-const SMALL_ALLOWANCE: Allowance = Allowance { string_bytes: 1024, members: 64 };
+const SMALL_ALLOWANCE: SizeLimits = SizeLimits { string_bytes: 1024, members: 64 };
 const SMALL_AFTER_BYTES: usize = 768 << 10;
 const GIVE_UP_AFTER_BYTES: usize = 1280 << 10;
 /// The JSON parser refuses deeper nesting.
@@ -20,7 +20,7 @@ const MAX_DEPTH: usize = 128;
 #[derive(Default)]
 pub(crate) struct Abridger {
     kept: Vec<u8>,
-    place: Place,
+    place: ScanState,
     /// For each open array or object, the commas so far.
     commas: Vec<usize>,
     /// While the rest of an array or object is being dropped: how many brackets have opened inside it.
@@ -28,7 +28,7 @@ pub(crate) struct Abridger {
 }
 
 #[derive(Default, Clone, Copy)]
-enum Place {
+enum ScanState {
     #[default]
     Outside,
     /// In the part of a string that is kept. An escape is never cut, so `escape_left` counts its remaining bytes.
@@ -43,16 +43,16 @@ impl Abridger {
             && !self.gave_up()
         {
             bytes = match self.place {
-                Place::Outside => {
+                ScanState::Outside => {
                     self.outside(*byte);
                     rest
                 }
-                Place::Head { room: 0, escape_left: 0 } => self.tail(bytes, false),
-                Place::Head { room, escape_left } => {
+                ScanState::Head { room: 0, escape_left: 0 } => self.tail(bytes, false),
+                ScanState::Head { room, escape_left } => {
                     self.head(*byte, room, escape_left);
                     rest
                 }
-                Place::Tail { escaped } => self.tail(bytes, escaped),
+                ScanState::Tail { escaped } => self.tail(bytes, escaped),
             };
         }
     }
@@ -66,7 +66,7 @@ impl Abridger {
         self.kept.len() > GIVE_UP_AFTER_BYTES || self.commas.len() > MAX_DEPTH
     }
 
-    fn allowance(&self) -> Allowance {
+    fn allowance(&self) -> SizeLimits {
         if self.kept.len() < SMALL_AFTER_BYTES { FULL_ALLOWANCE } else { SMALL_ALLOWANCE }
     }
 
@@ -78,8 +78,8 @@ impl Abridger {
 
     fn outside(&mut self, byte: u8) {
         match (byte, self.dropping) {
-            (b'"', None) => self.place = Place::Head { room: self.allowance().string_bytes, escape_left: 0 },
-            (b'"', Some(_)) => self.place = Place::Tail { escaped: false },
+            (b'"', None) => self.place = ScanState::Head { room: self.allowance().string_bytes, escape_left: 0 },
+            (b'"', Some(_)) => self.place = ScanState::Tail { escaped: false },
             (b'[' | b'{', None) => self.commas.push(0),
             (b'[' | b'{', Some(depth)) => self.dropping = Some(depth + 1),
             (b']' | b'}', None | Some(0)) => {
@@ -102,10 +102,10 @@ impl Abridger {
     fn head(&mut self, byte: u8, room: usize, escape_left: u8) {
         let room = room.saturating_sub(1);
         self.place = match (byte, escape_left) {
-            (b'"', 0) => Place::Outside,
-            (b'\\', 0) => Place::Head { room, escape_left: 1 },
-            (b'u', 1) => Place::Head { room, escape_left: 4 },
-            _ => Place::Head { room, escape_left: escape_left.saturating_sub(1) },
+            (b'"', 0) => ScanState::Outside,
+            (b'\\', 0) => ScanState::Head { room, escape_left: 1 },
+            (b'u', 1) => ScanState::Head { room, escape_left: 4 },
+            _ => ScanState::Head { room, escape_left: escape_left.saturating_sub(1) },
         };
         self.keep(byte);
     }
@@ -115,10 +115,10 @@ impl Abridger {
         let bytes = &bytes[usize::from(escaped)..];
         let is_escaped = |at: usize| bytes[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
         let Some(quote) = memchr::memchr_iter(b'"', bytes).find(|&at| !is_escaped(at)) else {
-            self.place = Place::Tail { escaped: is_escaped(bytes.len()) };
+            self.place = ScanState::Tail { escaped: is_escaped(bytes.len()) };
             return &[];
         };
-        self.place = Place::Outside;
+        self.place = ScanState::Outside;
         self.keep(b'"');
         &bytes[quote + 1..]
     }

@@ -1,4 +1,4 @@
-//! Counts a transcript's messages, so that a page can say where it stands. Each byte of a file is counted once.
+//! Counts a transcript's messages, so that a page can report its position. Each byte of a file is counted once.
 
 use std::{mem, ptr, thread};
 
@@ -32,7 +32,7 @@ struct CountedFile {
     path: PathBuf,
     format: &'static Format,
     /// `None` while a background thread is counting.
-    tally: Mutex<Option<Tally>>,
+    tally: Mutex<Option<CountProgress>>,
 }
 
 impl Counter {
@@ -44,7 +44,7 @@ impl Counter {
         // Opened under the lock, or a file that another reader saw grow would seem to have shrunk.
         let mut transcript = Transcript::open(path)?;
         if !tally.is_for(&mut transcript)? {
-            *tally = Tally::default();
+            *tally = CountProgress::default();
         }
         if transcript.end() - tally.reached.offset > COUNTED_AT_ONCE {
             let (tally, entry, turn) = (mem::take(tally), entry.clone(), self.turn.clone());
@@ -52,14 +52,14 @@ impl Counter {
             *slot = None;
             return Ok(None);
         }
-        tally.advance(&mut transcript, format).inspect_err(|_| *tally = Tally::default())?;
+        tally.advance(&mut transcript, format).inspect_err(|_| *tally = CountProgress::default())?;
         Ok(Some(Count { before: tally.before(offset, &mut transcript, format)?, total: tally.reached.messages }))
     }
 
     fn entry(&self, path: &Path, format: &'static Format) -> Arc<CountedFile> {
         let mut files = self.files.lock();
         let known = files.iter().position(|entry| entry.path == path && ptr::eq(entry.format, format));
-        let fresh = || Arc::new(CountedFile { path: path.into(), format, tally: Mutex::new(Some(Tally::default())) });
+        let fresh = || Arc::new(CountedFile { path: path.into(), format, tally: Mutex::new(Some(CountProgress::default())) });
         let entry = known.and_then(|at| files.remove(at)).unwrap_or_else(fresh);
         files.push_front(entry.clone());
         files.truncate(MAX_FILES);
@@ -68,11 +68,11 @@ impl Counter {
 }
 
 impl CountedFile {
-    fn catch_up(&self, mut tally: Tally, mut transcript: Transcript, turn: &Mutex<()>) {
+    fn catch_up(&self, mut tally: CountProgress, mut transcript: Transcript, turn: &Mutex<()>) {
         let _guard = turn.lock();
         if let Err(cause) = tally.advance(&mut transcript, self.format) {
             tracing::warn!(file = %self.path.display(), %cause, "cannot count messages");
-            tally = Tally::default();
+            tally = CountProgress::default();
         }
         *self.tally.lock() = Some(tally);
     }
@@ -80,12 +80,12 @@ impl CountedFile {
 
 /// How many messages come before an offset.
 #[derive(Default, Clone, Copy)]
-struct Mark {
+struct CountedOffset {
     offset: u64,
     messages: u64,
 }
 
-impl Mark {
+impl CountedOffset {
     /// The mark one line further on, if there is such a line.
     fn next(self, transcript: &mut Transcript, format: &Format) -> io::Result<Option<Self>> {
         let Some(line) = transcript.line_at(self.offset)? else { return Ok(None) };
@@ -95,16 +95,16 @@ impl Mark {
 }
 
 #[derive(Default)]
-struct Tally {
-    reached: Mark,
+struct CountProgress {
+    reached: CountedOffset,
     /// Positions from which counting can continue, in order.
-    marks: Vec<Mark>,
+    marks: Vec<CountedOffset>,
     inode: u64,
     /// The last bytes counted, which tell a file that was rewritten from one that grew.
     fingerprint: Vec<u8>,
 }
 
-impl Tally {
+impl CountProgress {
     fn is_for(&self, transcript: &mut Transcript) -> io::Result<bool> {
         Ok(self.inode == transcript.inode()
             && self.reached.offset <= transcript.end()

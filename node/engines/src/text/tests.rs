@@ -50,12 +50,12 @@ const PIECES: &[&str] = &[
 const IGNORED: [char; 7] = ['\u{feff}', '\u{200b}', '\u{200d}', '\u{ad}', '\u{3164}', '\u{fe0f}', '\u{e0041}'];
 
 fn pasted(protocol: Protocol, author: Author, text: &str) -> String {
-    protocol.prompt_text(&[(author, text.to_owned())], Route::Paste)
+    protocol.prompt_text(&[(author, text.to_owned())], PromptRoute::Paste)
 }
 
 /// What the engine does with this text besides reading it, as measured on each engine. It is written independently of
 /// the escaping code.
-fn misreading(protocol: Protocol, text: &str, route: Route, author: Author) -> Option<&'static str> {
+fn misreading(protocol: Protocol, text: &str, route: PromptRoute, author: Author) -> Option<&'static str> {
     use Protocol::*;
     let trimmed = text.trim_matches(|character: char| character.is_whitespace() || character == '\u{feff}');
     let for_shell = if matches!(protocol, Copilot | Pi | Untested(_)) { trimmed } else { text };
@@ -79,7 +79,7 @@ fn misreading(protocol: Protocol, text: &str, route: Route, author: Author) -> O
         (name.is_some_and(|name| !name.contains('/')), "runs a slash command"),
         (protocol != Codex && ["exit", ":q", ":q!"].contains(&trimmed), "quits"),
         (author == Author::Other && attaches, "attaches a file"),
-        (route == Route::Paste && (last_word.ends_with('\\') || last_word.starts_with(['@', '$'])), "takes the Enter"),
+        (route == PromptRoute::Paste && (last_word.ends_with('\\') || last_word.starts_with(['@', '$'])), "takes the Enter"),
     ];
     faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
 }
@@ -91,7 +91,7 @@ proptest! {
     fn no_text_is_misread_whatever_an_engine_trims_or_ignores(
         pieces in prop::collection::vec(prop::sample::select(PIECES), 1..7),
         author in prop::sample::select(&[Author::Person, Author::Other][..]),
-        route in prop::sample::select(&[Route::Argument, Route::Paste][..]),
+        route in prop::sample::select(&[PromptRoute::Argument, PromptRoute::Paste][..]),
     ) {
         let text = pieces.concat();
         for protocol in Protocol::named().take(8) {
@@ -147,6 +147,6 @@ fn only_a_persons_paragraph_keeps_its_mentions() {
         (Protocol::Copilot, "@ a, me@b"),
         (Protocol::Codex, "@a, me@b"),
     ] {
-        assert_eq!(protocol.prompt_text(&paragraphs, Route::Paste), format!("{start}\n\nsee @c now"));
+        assert_eq!(protocol.prompt_text(&paragraphs, PromptRoute::Paste), format!("{start}\n\nsee @c now"));
     }
 }

@@ -6,7 +6,7 @@ use super::HOST;
 use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 
 #[derive(Debug, PartialEq)]
-pub(super) enum Account {
+pub(super) enum GhAccount {
     SignedOut,
     SignedIn {
         login: String,
@@ -16,14 +16,14 @@ pub(super) enum Account {
     Unusable(String),
 }
 
-pub(super) async fn read(gh: &Gh) -> Result<Account, GhError> {
+pub(super) async fn read(gh: &Gh) -> Result<GhAccount, GhError> {
     let (stored, status) = tokio::join!(stored(gh), gh.ask(&["auth", "status", "--hostname", HOST]));
     match stored? {
         StoredLogin::Nothing => {
-            let explain = |name| Account::Unusable(format!("gh stores no login, and uses the token in {name}"));
-            Ok(gh.token_variable().map_or(Account::SignedOut, explain))
+            let explain = |name| GhAccount::Unusable(format!("gh stores no login, and uses the token in {name}"));
+            Ok(gh.token_variable().map_or(GhAccount::SignedOut, explain))
         }
-        StoredLogin::Unreadable(why) => Ok(Account::Unusable(why)),
+        StoredLogin::Unreadable(why) => Ok(GhAccount::Unusable(why)),
         // Whether gh writes to stdout or stderr depends on its version and on the result.
         StoredLogin::Token => status.map(|status| parse_status(&format!("{}\n{}", status.stdout, status.stderr))),
     }
@@ -55,10 +55,10 @@ async fn stored(gh: &Gh) -> Result<StoredLogin, GhError> {
 }
 
 /// gh lists the active account first. The exit code is ignored, because any other account may be the broken one.
-fn parse_status(report: &str) -> Account {
+fn parse_status(report: &str) -> GhAccount {
     let is_heading = |line: &&str| line.contains("Logged in to ") || line.starts_with("X ");
     let mut lines = report.lines().map(str::trim).skip_while(|line| !is_heading(line));
-    let Some(heading) = lines.next() else { return Account::Unusable(report.trim().to_owned()) };
+    let Some(heading) = lines.next() else { return GhAccount::Unusable(report.trim().to_owned()) };
     let mut details = lines.take_while(|line| !is_heading(line));
     // The host, then `as` or `account`, then the login.
     match heading.split_once("Logged in to ").and_then(|(_, rest)| rest.split(' ').nth(2)) {
@@ -67,12 +67,12 @@ fn parse_status(report: &str) -> Account {
                 let names = list.split(',').map(|name| name.trim_matches([' ', '\'']));
                 names.filter(|name| !["", "none"].contains(name)).map(str::to_owned).collect()
             });
-            Account::SignedIn { login: login.to_owned(), scopes }
+            GhAccount::SignedIn { login: login.to_owned(), scopes }
         }
         None => {
             let reasons = details.filter(|line| line.contains("token")).map(|line| line.trim_start_matches("- "));
             let words: Vec<_> = [heading.trim_start_matches("X ")].into_iter().chain(reasons).collect();
-            Account::Unusable(words.join(". "))
+            GhAccount::Unusable(words.join(". "))
         }
     }
 }
@@ -150,11 +150,11 @@ mod tests {
         let broken = "X Failed to log in to github.com account old (keyring)\n- The token in keyring is invalid.\n";
         assert_eq!(
             parse_status(&format!("github.com\n{working}\n{broken}")),
-            Account::SignedIn { login: "octo".into(), scopes: Some(vec!["gist".into(), "repo".into()]) }
+            GhAccount::SignedIn { login: "octo".into(), scopes: Some(vec!["gist".into(), "repo".into()]) }
         );
         assert_eq!(
             parse_status(&format!("github.com\n{broken}\n{working}")),
-            Account::Unusable(
+            GhAccount::Unusable(
                 "Failed to log in to github.com account old (keyring). The token in keyring is invalid.".into()
             )
         );

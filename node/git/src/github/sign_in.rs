@@ -104,11 +104,11 @@ impl DeviceFlow {
 
     async fn drive(&self, gh: Gh, recipients: Recipients) {
         let next = match self.sign_in(&gh).await {
-            Ok(Ending::SignedIn) => {
+            Ok(SignInOutcome::SignedIn) => {
                 account::set_up_git(&gh).await;
                 if recipients == Recipients::SignedOutMachines { Phase::Sharing(gh.setup()) } else { Phase::Idle }
             }
-            Ok(Ending::Cancelled) => Phase::Cancelled,
+            Ok(SignInOutcome::Cancelled) => Phase::Cancelled,
             Err(failure) => Phase::Failed(failure.into_error(Code::GithubLoginFailed, "gh did not sign in")),
         };
         self.0.send_replace(next);
@@ -118,7 +118,7 @@ impl DeviceFlow {
         }
     }
 
-    async fn sign_in(&self, gh: &Gh) -> Result<Ending, GhError> {
+    async fn sign_in(&self, gh: &Gh) -> Result<SignInOutcome, GhError> {
         let protocol = account::protocol(gh).await?;
         let mut command = gh.command(&["auth", "login", "--web", "--hostname", HOST, "--git-protocol", &protocol]);
         // If a killed node left gh running, it could still sign in with nobody watching.
@@ -131,8 +131,8 @@ impl DeviceFlow {
         let mut child = command.stdout(Stdio::null()).spawn()?;
         let ending = tokio::select! {
             biased;
-            outcome = self.follow(&mut child) => outcome.map(|()| Ending::SignedIn),
-            _ = self.until(|phase| matches!(phase, Phase::Cancelling)) => Ok(Ending::Cancelled),
+            outcome = self.follow(&mut child) => outcome.map(|()| SignInOutcome::SignedIn),
+            _ = self.until(|phase| matches!(phase, Phase::Cancelling)) => Ok(SignInOutcome::Cancelled),
         };
         // gh may have ended already.
         let _ = child.kill().await;
@@ -165,7 +165,7 @@ impl DeviceFlow {
     }
 }
 
-enum Ending {
+enum SignInOutcome {
     SignedIn,
     Cancelled,
 }

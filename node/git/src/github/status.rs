@@ -4,7 +4,7 @@
 use rove_runtime::prelude::*;
 
 use super::HOST;
-use super::account::{self, Account};
+use super::account::{self, GhAccount};
 use super::gh::{Gh, GhError, PROBE_TIMEOUT};
 use crate::Git;
 
@@ -27,9 +27,9 @@ pub async fn probe(gh: &Gh, git: &Git, ssh_config: Result<Option<PathBuf>>) -> p
         ssh_greeting(gh, ssh_config)
     );
     let (account, scopes, auth_detail) = match account {
-        Ok(Account::SignedIn { login, scopes }) => (Some(login), scopes, None),
-        Ok(Account::SignedOut) => (None, Some(Vec::new()), None),
-        Ok(Account::Unusable(why)) | Err(GhError::Other(why)) => (None, None, Some(why)),
+        Ok(GhAccount::SignedIn { login, scopes }) => (Some(login), scopes, None),
+        Ok(GhAccount::SignedOut) => (None, Some(Vec::new()), None),
+        Ok(GhAccount::Unusable(why)) | Err(GhError::Other(why)) => (None, None, Some(why)),
         Err(GhError::Missing) => (None, None, None),
     };
     pb::GithubStatusReply {

@@ -1,4 +1,4 @@
-//! A temporary folder for an incoming pack, because git leaves the remains of a pack that was cut short.
+//! Receives a pack in a temporary folder, so that an interrupted transfer leaves nothing in the repository.
 
 use rove_runtime::prelude::*;
 use tempfile::TempDir;

@@ -1,4 +1,4 @@
-//! A git process whose input or output is too large, or too slow, to take in one piece.
+//! Streams the input and output of a running git process.
 
 use rove_proto::pb::Cause;
 use rove_proto::{Code, Error, Result, repo_id};

@@ -69,8 +69,8 @@ impl Command {
         // A sandbox gets no lock file, because it could write to the file or keep it locked. Its processes end with it.
         let kind = match self.kind {
             _ if sandbox_dir.is_some() => None,
-            CommandKind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::Kind::Command),
-            CommandKind::Write | CommandKind::Hook => Some(sweep::Kind::GitWrite),
+            CommandKind::Read => STARTS_PROGRAMS.contains(&self.name).then_some(sweep::ProgramKind::Command),
+            CommandKind::Write | CommandKind::Hook => Some(sweep::ProgramKind::GitWrite),
         };
         let tracked =
             kind.map(|kind| Tracked::begin(kind, None)).inspect(|tracked| tracked.mark_by_variable(&mut process));

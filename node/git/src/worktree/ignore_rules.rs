@@ -4,7 +4,7 @@ use crate::worktree::prelude::*;
 
 /// A path that no rule matches is in neither field.
 #[derive(Default)]
-pub(super) struct Matched {
+pub(super) struct MatchedPaths {
     pub ignored: HashMap<PathBuf, IgnoreRule>,
     /// The paths that a rule with `!` matches.
     pub excepted: HashSet<PathBuf>,
@@ -17,10 +17,10 @@ pub(super) struct IgnoreRule {
     pub pattern: Vec<u8>,
 }
 
-pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>) -> Result<Matched> {
+pub(super) async fn check(worktree: &Repo, paths: impl Iterator<Item = &PathBuf>) -> Result<MatchedPaths> {
     // The dot keeps a name that begins with a colon from reading as a pattern.
     let paths: Vec<_> = paths.map(|path| Path::new(".").join(path)).collect();
-    let mut matched = Matched::default();
+    let mut matched = MatchedPaths::default();
     if paths.is_empty() {
         return Ok(matched);
     }

@@ -15,7 +15,7 @@ const NOTE: &str = "note.json";
 pub struct PendingCheckpoint(PathBuf);
 
 #[derive(Serialize, Deserialize)]
-struct Note<Turn> {
+struct PendingRecord<Turn> {
     turn: Turn,
     captures: Vec<CaptureRecord>,
 }
@@ -61,7 +61,7 @@ impl PendingCheckpoint {
                     left_out,
                 });
             }
-            fs::write(folder.path().join(NOTE), serde_json::to_vec(&Note { turn, captures })?).map(|()| folder)
+            fs::write(folder.path().join(NOTE), serde_json::to_vec(&PendingRecord { turn, captures })?).map(|()| folder)
         });
         // The folder becomes permanent only here, so that it is deleted if the caller has stopped waiting.
         Ok(Self(written.await.describe("keep the copies of the changed files")?.keep()))
@@ -106,13 +106,13 @@ impl PendingCheckpoint {
     }
 }
 
-fn read<Turn: DeserializeOwned>(folder: &Path) -> io::Result<Note<Turn>> {
+fn read<Turn: DeserializeOwned>(folder: &Path) -> io::Result<PendingRecord<Turn>> {
     Ok(serde_json::from_slice(&fs::read(folder.join(NOTE))?)?)
 }
 
 /// The copies are not synced, since a prompt waits for them. So a power cut may leave some of them short.
 fn read_if_whole<Turn: DeserializeOwned>(folder: &Path) -> io::Result<Turn> {
-    let Note { turn, captures } = read(folder)?;
+    let PendingRecord { turn, captures } = read(folder)?;
     for (number, capture) in captures.iter().enumerate() {
         let copies = folder.join(number.to_string()).join(FROZEN);
         let size = |path: &PathBuf| copies.join(path).symlink_metadata().ok().filter(|it| it.is_file());

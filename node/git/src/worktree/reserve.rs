@@ -25,26 +25,26 @@ pub struct ReserveRequest<'a> {
 pub struct Reservation {
     pub checkout: Checkout,
     pub new_branch: bool,
-    _guard: ClaimGuard,
+    _guard: ReservedNameGuard,
 }
 
 impl Reservation {
     /// Restores a reservation that was made before a crash.
     pub fn renew(checkout: Checkout, new_branch: bool) -> Self {
         let Checkout { repo, branch, path, .. } = checkout.clone();
-        Self { checkout, new_branch, _guard: ClaimGuard::new(Claim { repo, branch, path }) }
+        Self { checkout, new_branch, _guard: ReservedNameGuard::new(ReservedName { repo, branch, path }) }
     }
 }
 
 #[derive(Debug, Clone, PartialEq)]
-struct Claim {
+struct ReservedName {
     /// The repository's git folder, or its root.
     repo: PathBuf,
     branch: String,
     path: PathBuf,
 }
 
-static CLAIMS: Mutex<Vec<Claim>> = Mutex::new(Vec::new());
+static RESERVED_NAMES: Mutex<Vec<ReservedName>> = Mutex::new(Vec::new());
 
 /// The worktrees that were removed last from each repository's folder, newest first.
 static FREED: Mutex<BTreeMap<PathBuf, VecDeque<PathBuf>>> = Mutex::new(BTreeMap::new());
@@ -59,24 +59,24 @@ pub(super) fn note_freed(folder: &Path) {
 }
 
 fn reserved_in(repo: &Repo) -> (Vec<String>, Vec<PathBuf>) {
-    let claims = CLAIMS.lock();
+    let claims = RESERVED_NAMES.lock();
     let here = claims.iter().filter(|claim| claim.repo == repo.common_dir() || claim.repo == repo.root());
     here.map(|claim| (claim.branch.clone(), claim.path.clone())).unzip()
 }
 
 #[derive(Debug)]
-struct ClaimGuard(Claim);
+struct ReservedNameGuard(ReservedName);
 
-impl ClaimGuard {
-    fn new(claim: Claim) -> Self {
-        CLAIMS.lock().push(claim.clone());
+impl ReservedNameGuard {
+    fn new(claim: ReservedName) -> Self {
+        RESERVED_NAMES.lock().push(claim.clone());
         Self(claim)
     }
 }
 
-impl Drop for ClaimGuard {
+impl Drop for ReservedNameGuard {
     fn drop(&mut self) {
-        CLAIMS.lock().retain(|claim| *claim != self.0);
+        RESERVED_NAMES.lock().retain(|claim| *claim != self.0);
     }
 }
 
@@ -105,9 +105,9 @@ pub async fn reserve(repo: &Repo, request: ReserveRequest<'_>) -> Result<Reserva
     let StartPoint { commit, name } = request.start.clone();
     // Measured against itself, a branch would never be ahead.
     let base_ref = if name == branch { commit.clone() } else { name };
-    let claim = Claim { repo: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
+    let claim = ReservedName { repo: repo.common_dir().to_owned(), branch: branch.clone(), path: path.clone() };
     let checkout = Checkout { repo: repo.root().to_owned(), branch, path, base_ref, base_commit: commit };
-    Ok(Reservation { checkout, new_branch, _guard: ClaimGuard::new(claim) })
+    Ok(Reservation { checkout, new_branch, _guard: ReservedNameGuard::new(claim) })
 }
 
 /// The name that a branch with this title would get now.

@@ -1,4 +1,4 @@
-//! The mark by which Rove recognizes the processes that it started.
+//! Marks the processes that Rove starts, so that it can recognize them later.
 
 use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};

@@ -15,7 +15,7 @@ use rustix::process::{Signal, kill_process, kill_process_group, test_kill_proces
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
 pub use self::mark::{ProcessMark, VARIABLE, set_stamp, stamp_of, variable_of};
-pub use self::record::{Kind, Tracked, end_old_git_writes, end_orphans, end_task, has_old_git_writes, resume};
+pub use self::record::{ProgramKind, Tracked, end_old_git_writes, end_orphans, end_task, has_old_git_writes, resume};
 
 const GRACE: Duration = Duration::from_secs(2);
 const KILL_TIMEOUT: Duration = Duration::from_secs(4);
@@ -26,7 +26,7 @@ pub type Identity = (Pid, u64);
 
 /// Whether this process is reaping its children. If it is, a child has ended only once it has been reaped.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Reaping {
+pub enum ChildReaping {
     Prompt,
     Unknown,
 }
@@ -71,7 +71,7 @@ pub fn is_marked(pid: u32) -> Result<bool> {
 
 /// Ends the processes of the whole system that pass `is_ours`, and their descendants. Blocks.
 pub fn end_everywhere(is_ours: impl Fn(&Process) -> bool) -> Result<()> {
-    end(Reaping::Unknown, |earlier| {
+    end(ChildReaping::Unknown, |earlier| {
         let system = read_processes(ProcessesToUpdate::All, basics().with_environ(UpdateKind::Always))?;
         let is_wanted = |process: &Process| earlier.contains(&identity(process)) || is_ours(process);
         let wanted: Vec<_> = system.processes().values().filter(|it| is_wanted(it)).map(Process::pid).collect();
@@ -81,14 +81,14 @@ pub fn end_everywhere(is_ours: impl Fn(&Process) -> bool) -> Result<()> {
 
 /// Ends the processes that `find` returns, and waits until they are gone. `find` is given its previous result, because
 /// those processes may have lost their parent since. Blocks.
-pub fn end(reaping: Reaping, find: impl Fn(&[Identity]) -> Result<Vec<Identity>>) -> Result<()> {
+pub fn end(reaping: ChildReaping, find: impl Fn(&[Identity]) -> Result<Vec<Identity>>) -> Result<()> {
     let asked = Instant::now();
     let mut found = Vec::new();
     // A process may fork as it dies, so the loop ends only when a search finds nothing.
     loop {
         found = find(&found)?;
         // A parent that is spared, such as a tmux server, may never reap its child.
-        let reaping = if asked.elapsed() < GRACE { reaping } else { Reaping::Unknown };
+        let reaping = if asked.elapsed() < GRACE { reaping } else { ChildReaping::Unknown };
         let mut alive = still_alive(found.clone(), reaping)?;
         if alive.is_empty() {
             return Ok(());
@@ -112,10 +112,10 @@ fn raw(pid: Pid) -> Option<rustix::process::Pid> {
     rustix::process::Pid::from_raw(pid.as_u32().cast_signed())
 }
 
-fn still_alive(mut processes: Vec<Identity>, reaping: Reaping) -> Result<Vec<Identity>> {
+fn still_alive(mut processes: Vec<Identity>, reaping: ChildReaping) -> Result<Vec<Identity>> {
     // This also drops the processes that now belong to another user.
     processes.retain(|(pid, _)| raw(*pid).is_some_and(|pid| test_kill_process(pid).is_ok()));
-    if processes.is_empty() || reaping == Reaping::Prompt {
+    if processes.is_empty() || reaping == ChildReaping::Prompt {
         return Ok(processes);
     }
     // In a container, nobody may ever reap an orphan.

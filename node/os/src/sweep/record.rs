@@ -14,7 +14,7 @@ static HOME: OnceLock<Home> = OnceLock::new();
 static OLD_GIT_WRITES: Mutex<Vec<Record>> = Mutex::const_new(Vec::new());
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Kind {
+pub enum ProgramKind {
     /// A command that ends with the node.
     Command,
     /// A git write, which is given time to finish even without the node.
@@ -25,7 +25,7 @@ pub enum Kind {
     Task,
 }
 
-impl Kind {
+impl ProgramKind {
     fn name(self) -> &'static str {
         match self {
             Self::Command => "command",
@@ -46,11 +46,11 @@ fn folder(home: &Home) -> PathBuf {
 }
 
 impl Record {
-    fn of(home: &Home, kind: Kind, mark: ProcessMark) -> Self {
+    fn of(home: &Home, kind: ProgramKind, mark: ProcessMark) -> Self {
         Self { mark, path: folder(home).join(format!("{}.{}", mark.0, kind.name())) }
     }
 
-    fn all(home: &Home, kind: Kind) -> Vec<Self> {
+    fn all(home: &Home, kind: ProgramKind) -> Vec<Self> {
         let paths = fs::read_dir(folder(home)).into_iter().flatten().flatten().map(|entry| entry.path());
         let record = |path: PathBuf| Some(Self { mark: ProcessMark(path.file_stem()?.to_str()?.parse().ok()?), path });
         paths.filter(|path| path.extension().is_some_and(|it| it == kind.name())).filter_map(record).collect()
@@ -92,17 +92,17 @@ async fn end_in_background(records: Vec<Record>) {
 /// One run of a program. Dropping it before [`Self::finish`] ends every process that the program started.
 pub struct Tracked {
     record: Option<Record>,
-    kind: Kind,
+    kind: ProgramKind,
     _lock: Option<File>,
 }
 
 impl Tracked {
     /// Records a program that the node runs. Processes that it leaves running end with `task`. Blocks.
-    pub fn begin(kind: Kind, task: Option<&TaskId>) -> Self {
+    pub fn begin(kind: ProgramKind, task: Option<&TaskId>) -> Self {
         let record = HOME.get().map(|home| {
             let owner = ProcessMark::of_owner(home, task.map_or("", TaskId::as_str));
             if task.is_some() {
-                Record::of(home, Kind::Task, owner).write(home);
+                Record::of(home, ProgramKind::Task, owner).write(home);
             }
             let record = Record::of(home, kind, owner.new_run());
             record.write(home);
@@ -116,9 +116,9 @@ impl Tracked {
         // The mark and the record both need the state folder.
         let _ = home.prepare();
         end_or_log(&unattended(home));
-        let record = Record::of(home, Kind::Attended, ProcessMark::of_owner(home, "").new_run());
+        let record = Record::of(home, ProgramKind::Attended, ProcessMark::of_owner(home, "").new_run());
         let lock = record.write(home).filter(|file| file.lock().is_ok());
-        Self { record: Some(record), kind: Kind::Attended, _lock: lock }
+        Self { record: Some(record), kind: ProgramKind::Attended, _lock: lock }
     }
 
     /// Marks the command by a variable and a stamp. Call it after the environment has been cleared.
@@ -155,7 +155,7 @@ impl Tracked {
 
 impl Drop for Tracked {
     fn drop(&mut self) {
-        if let Some(record) = self.record.take().filter(|_| self.kind != Kind::GitWrite)
+        if let Some(record) = self.record.take().filter(|_| self.kind != ProgramKind::GitWrite)
             && let Ok(runtime) = tokio::runtime::Handle::try_current()
         {
             runtime.spawn(end_in_background(vec![record]));
@@ -165,19 +165,19 @@ impl Drop for Tracked {
 
 /// The programs whose `rove` command has been killed.
 fn unattended(home: &Home) -> Vec<Record> {
-    let mut records = Record::all(home, Kind::Attended);
+    let mut records = Record::all(home, ProgramKind::Attended);
     records.retain(|record| File::open(&record.path).is_ok_and(|file| file.try_lock().is_ok()));
     records
 }
 
 fn orphans(home: &Home) -> Vec<Record> {
-    Record::all(home, Kind::Command).into_iter().chain(unattended(home)).collect()
+    Record::all(home, ProgramKind::Command).into_iter().chain(unattended(home)).collect()
 }
 
 /// Ends the processes that a killed node left, and those that tasks' commands detached. Call it only while no node
 /// runs. Blocks.
 pub fn end_orphans(home: &Home) -> Result<()> {
-    end_recorded(&Vec::from_iter(orphans(home).into_iter().chain(Record::all(home, Kind::Task))))
+    end_recorded(&Vec::from_iter(orphans(home).into_iter().chain(Record::all(home, ProgramKind::Task))))
 }
 
 /// Ends the node's commands when it stops.
@@ -186,14 +186,14 @@ pub struct CommandsGuard(Home);
 impl Drop for CommandsGuard {
     fn drop(&mut self) {
         // This blocks on purpose, so that no task that awaits a command can run and record the end as a failure.
-        end_or_log(&Record::all(&self.0, Kind::Command));
+        end_or_log(&Record::all(&self.0, ProgramKind::Command));
     }
 }
 
 /// Ends the previous node's commands before any is run again, and starts keeping records.
 pub async fn resume(home: &Home) -> Result<CommandsGuard> {
     let own = HOME.get_or_init(|| home.clone());
-    let (orphans, writes) = blocking(|| Ok((orphans(own), Record::all(own, Kind::GitWrite)))).await?;
+    let (orphans, writes) = blocking(|| Ok((orphans(own), Record::all(own, ProgramKind::GitWrite)))).await?;
     end_in_background(orphans).await;
     *OLD_GIT_WRITES.lock().await = writes;
     Ok(CommandsGuard(home.clone()))
@@ -213,7 +213,7 @@ pub async fn end_old_git_writes() {
 pub async fn end_task(home: &Home, task: &TaskId) -> Result<()> {
     let (home, task) = (home.clone(), task.clone());
     blocking(move || {
-        let record = Record::of(&home, Kind::Task, ProcessMark::of_owner(&home, task.as_str()));
+        let record = Record::of(&home, ProgramKind::Task, ProcessMark::of_owner(&home, task.as_str()));
         if record.path.exists() { end_recorded(&[record]) } else { Ok(()) }
     })
     .await

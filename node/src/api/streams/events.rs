@@ -1,10 +1,10 @@
-//! The event log as other programs see it.
+//! Streams the event log to other programs.
 
 use async_stream::try_stream;
 use rove_runtime::prelude::*;
 
 use crate::model::{Event, TabKey};
-use crate::store::Logged;
+use crate::store::LoggedEvent;
 use crate::tasks::Core;
 
 pub(crate) fn follow(core: &'static Core, request: pb::FollowEventsRequest) -> impl Stream<Item = Result<pb::Events>> {
@@ -30,7 +30,7 @@ pub(crate) fn follow(core: &'static Core, request: pb::FollowEventsRequest) -> i
     }
 }
 
-fn view(Logged { seq, at, event }: Logged) -> pb::Event {
+fn view(LoggedEvent { seq, at, event }: LoggedEvent) -> pb::Event {
     let bare = |name: &str| pb::Event { event: name.to_owned(), at, seq, ..Default::default() };
     let of_task = |name: &str, task: String| pb::Event { task_id: Some(task), ..bare(name) };
     let of_tab =

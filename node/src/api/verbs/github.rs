@@ -1,4 +1,4 @@
-//! What the `github-` verbs share.
+//! Helpers that the `github-` verbs share.
 
 use rove_git::github::status;
 

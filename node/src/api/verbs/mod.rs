@@ -31,7 +31,7 @@ use crate::model::{Address, Tab, TabKey, Task};
 use crate::store::Request;
 use crate::tasks::Core;
 use crate::tasks::repos::RepoArgument;
-use crate::tasks::session::Opener;
+use crate::tasks::session::TerminalOpener;
 
 /// Adds the verbs of one group to a router. The handler of `NAME` is the function `GROUP::NAME::NAME`.
 macro_rules! serve {
@@ -117,8 +117,8 @@ impl Call {
         self.caller.verified.as_ref().map(Address::from)
     }
 
-    fn opener(&self) -> Opener<'_> {
-        Opener { core: self.core, caller: &self.caller, generation: self.request.id.as_str() }
+    fn opener(&self) -> TerminalOpener<'_> {
+        TerminalOpener { core: self.core, caller: &self.caller, generation: self.request.id.as_str() }
     }
 
     /// Who wrote the caller's text. A caller that names a task, or that Rove has started, is not a person.

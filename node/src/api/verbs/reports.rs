@@ -1,4 +1,4 @@
-//! What the verbs about deliveries and their reports share.
+//! Helpers that the verbs about deliveries and their reports share.
 
 use crate::api::verbs::prelude::*;
 use crate::model::Report;

@@ -5,7 +5,7 @@ use std::io::Write;
 use rove_proto::json;
 use rove_proto::masking::Secrets;
 
-use super::{Next, view};
+use super::{NextStep, view};
 use crate::features::prelude::*;
 use crate::tasks::sandbox::provider::secrets;
 
@@ -13,7 +13,7 @@ const SUMMARY_KEYS: [&str; 9] =
     ["task_id", "status", "branch", "head_sha", "pr", "model", "effort", "cost_usd", "usage"];
 
 /// A failure to write is only noted in the audit log, and does not change the task's result.
-pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> {
+pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<NextStep> {
     let task = &delegation.task;
     let secrets = secrets(core).await;
     let shown = |value| masked(json::snake_case(value), &secrets);
@@ -42,7 +42,7 @@ pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<Next> 
     let written = blocking(move || Ok(files.iter().try_for_each(|(name, text)| save(&place, name, text)))).await?;
     let detail = json!({"task_id": task, "folder": folder, "error": written.as_ref().err().map(ToString::to_string)});
     audit::record(&core.home, if written.is_ok() { "archived" } else { "archive_failed" }, detail).await;
-    super::update(core, task, |it| it.archived_at = Some(time::now())).await.map(|()| Next::Never)
+    super::update(core, task, |it| it.archived_at = Some(time::now())).await.map(|()| NextStep::Never)
 }
 
 fn masked(value: Value, secrets: &Secrets) -> Value {

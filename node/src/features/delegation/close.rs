@@ -7,9 +7,9 @@ use rove_proto::pull_request::NOTHING_CHANGED;
 use rove_runtime::background::Pauses;
 use tokio::time::Instant;
 
-use super::{DISK_FULL, Delegations, Next, pull, until};
+use super::{DISK_FULL, Delegations, NextStep, pull, until};
 use crate::features::prelude::*;
-use crate::model::delegation::{Ending, Purpose, Stage};
+use crate::model::delegation::{Ending, PromptPurpose, Stage};
 use crate::tasks::sandbox;
 use crate::tasks::sandbox::provider::secrets;
 
@@ -47,7 +47,7 @@ pub(super) async fn close(
     delegation: &Delegation,
     task: Option<&Task>,
     mut ending: Ending,
-) -> Result<Next> {
+) -> Result<NextStep> {
     let core = delegations.core;
     let id = &delegation.task;
     let mut errors = Vec::<Error>::new();
@@ -87,7 +87,7 @@ pub(super) async fn close(
         if let Err(cause) = described {
             it.warn(format!("The pull request's description was not brought up to date: {cause}"));
         }
-        if it.pending_prompts.iter().any(|pending| matches!(pending.purpose, Purpose::Steer(_))) {
+        if it.pending_prompts.iter().any(|pending| matches!(pending.purpose, PromptPurpose::Steer(_))) {
             it.warn("The task ended before the child was given all further instructions.");
         }
         if work.patch.as_deref() == Some("") && ending.status == Status::Completed {
@@ -102,7 +102,7 @@ pub(super) async fn close(
         it.pending_prompts.clear();
         it.tell("ended", ending.status.name());
         it.stage = Stage::Ended { ending, at: time::now() };
-        tx.keep_patch(&it.task, work.patch).map(|()| Next::Now)
+        tx.keep_patch(&it.task, work.patch).map(|()| NextStep::Now)
     };
     core.store.change_delegation(id, finish).await
 }

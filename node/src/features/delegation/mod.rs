@@ -35,7 +35,7 @@ pub(crate) struct Delegations {
 }
 
 /// When the next step is due.
-enum Next {
+enum NextStep {
     Now,
     OnChange,
     /// After this long, or earlier if the store changes.
@@ -126,13 +126,13 @@ async fn advance(
     core: &Core,
     task: &TaskId,
     change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
-) -> Result<Next> {
+) -> Result<NextStep> {
     let unless_ending = move |it: &mut Delegation| {
         if it.ending().is_none() {
             change(it);
         }
     };
-    update(core, task, unless_ending).await.map(|()| Next::Now)
+    update(core, task, unless_ending).await.map(|()| NextStep::Now)
 }
 
 fn warn_all(delegation: &mut Delegation, warnings: impl IntoIterator<Item: Into<String>>) {
@@ -141,7 +141,7 @@ fn warn_all(delegation: &mut Delegation, warnings: impl IntoIterator<Item: Into<
     }
 }
 
-async fn end(core: &Core, task: &TaskId, ending: Ending) -> Result<Next> {
+async fn end(core: &Core, task: &TaskId, ending: Ending) -> Result<NextStep> {
     advance(core, task, move |it| it.close(ending)).await
 }
 
@@ -158,10 +158,10 @@ async fn drive(delegations: &'static Delegations, task: TaskId) {
             pauses.reset();
         }
         match next {
-            Ok(Next::Now) => {}
-            Ok(Next::OnChange) => drop(changes.changed().await),
-            Ok(Next::In(pause)) => drop(timeout(pause, changes.changed()).await),
-            Ok(Next::Never) => return,
+            Ok(NextStep::Now) => {}
+            Ok(NextStep::OnChange) => drop(changes.changed().await),
+            Ok(NextStep::In(pause)) => drop(timeout(pause, changes.changed()).await),
+            Ok(NextStep::Never) => return,
             Err(cause) => {
                 failures += 1;
                 tracing::warn!(%task, "a step of the delegation has failed: {cause}");
@@ -175,9 +175,9 @@ async fn drive(delegations: &'static Delegations, task: TaskId) {
     }
 }
 
-async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<Next> {
+async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<NextStep> {
     let core = delegations.core;
-    let Some(delegation) = core.store.delegation(id).await? else { return Ok(Next::Never) };
+    let Some(delegation) = core.store.delegation(id).await? else { return Ok(NextStep::Never) };
     let task = core.store.task(id.as_str()).ok().filter(|task| !task.is_being_deleted() && task.folder().is_some());
     match (&delegation.stage, task) {
         (Stage::Ended { .. }, _) => {
@@ -189,7 +189,7 @@ async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<Next> {
         (_, None) => end(core, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
         (Stage::Preparing, Some(task)) => prepare::prepare(delegations, &delegation, &task).await,
         (Stage::Running, Some(task)) => run::step(delegations, &task).await,
-        (Stage::AwaitingBudget, Some(_)) => Ok(Next::OnChange),
+        (Stage::AwaitingBudget, Some(_)) => Ok(NextStep::OnChange),
         (Stage::Verifying, Some(task)) => verify::verify(delegations, &delegation, &task).await,
     }
 }

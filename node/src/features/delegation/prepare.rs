@@ -9,7 +9,7 @@ use rove_proto::pull_request::{WORK_IN_PROGRESS, with_section};
 use rove_proto::pull_url::PullUrl;
 
 use super::pull::{self, REMOTE};
-use super::{Delegations, Next, advance, end};
+use super::{Delegations, NextStep, advance, end};
 use crate::features::prelude::*;
 use crate::model::delegation::{Ending, Stage};
 use crate::tasks::publishing;
@@ -19,13 +19,13 @@ use crate::tasks::sandbox::provider::secrets;
 const MAX_TITLE_CHARS: usize = 250;
 
 /// Who opens the pull request.
-enum Opener<'a> {
+enum PullOpener<'a> {
     /// This machine's `gh`. The URL is set if an earlier try has already opened the pull request.
     Gh(&'a Gh, HeadBranch<'a>, Option<PullUrl>),
     Hub,
 }
 
-impl Opener<'_> {
+impl PullOpener<'_> {
     async fn open(&self, delegations: &Delegations, task: &Task, draft: &NewPullRequest) -> Result<PullUrl> {
         match self {
             Self::Gh(.., Some(open)) => Ok(open.clone()),
@@ -41,13 +41,13 @@ impl Opener<'_> {
     }
 }
 
-pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<NextStep> {
     let core = delegations.core;
     let environment = core.environment(&[]).await;
     let checkout = task.checkout();
     let repo = Repo::open(&core.git_in(&environment), &checkout.repo).await?;
     if delegation.policy.is_members() {
-        return publish(delegations, delegation, task, &repo, Opener::Hub, None, Vec::new()).await;
+        return publish(delegations, delegation, task, &repo, PullOpener::Hub, None, Vec::new()).await;
     }
     let gh = Gh::in_repo(environment, repo.root());
     let (repo_id, _) = repo.remote(REMOTE).await.unwrap_or_default();
@@ -75,7 +75,7 @@ pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, 
     if !repo.is_pushed(&checkout.base_commit).await? {
         warnings.push("The base has commits that had not been pushed, and the pull request includes them.".to_owned());
     }
-    publish(delegations, delegation, task, &repo, Opener::Gh(&gh, head, open), base, warnings).await
+    publish(delegations, delegation, task, &repo, PullOpener::Gh(&gh, head, open), base, warnings).await
 }
 
 async fn publish(
@@ -83,10 +83,10 @@ async fn publish(
     delegation: &Delegation,
     task: &Task,
     repo: &Repo,
-    opener: Opener<'_>,
+    opener: PullOpener<'_>,
     base: Option<String>,
     mut warnings: Vec<String>,
-) -> Result<Next> {
+) -> Result<NextStep> {
     let core = delegations.core;
     let checkout = task.checkout();
     let title: String = secrets(core).await.mask(&task.title).chars().take(MAX_TITLE_CHARS).collect();
@@ -128,5 +128,5 @@ async fn publish(
             it.stage = Stage::Running;
         }
     };
-    super::update(core, &task.id, note).await.map(|()| Next::Now)
+    super::update(core, &task.id, note).await.map(|()| NextStep::Now)
 }

@@ -6,10 +6,10 @@ use rove_proto::models::dollars;
 use rove_proto::pb::{BudgetPolicy, Role, TurnOutcome};
 use rove_proto::research::WebTool;
 
-use super::{Delegations, Next, advance, end, view};
+use super::{Delegations, NextStep, advance, end, view};
 use crate::features::prelude::*;
 use crate::model::Prompt;
-use crate::model::delegation::{Ending, PendingPrompt, Purpose, Stage};
+use crate::model::delegation::{Ending, PendingPrompt, PromptPurpose, Stage};
 use crate::model::supervision::{Busy, Delivery, Gate, MissingCause, Status};
 use crate::tasks::session::WhenBlocked;
 
@@ -25,16 +25,16 @@ const BRIEFING: &str = "[ROVE] You work alone in a sandbox, on the branch that i
     answer, report `--outcome blocked` with your question as the summary, and end your turn.";
 const GO_ON: &str = "[ROVE] Your turn was cut short. See where the work stands, and carry on.";
 
-pub(super) async fn step(delegations: &'static Delegations, task: &Task) -> Result<Next> {
+pub(super) async fn step(delegations: &'static Delegations, task: &Task) -> Result<NextStep> {
     let core = delegations.core;
     // Read before the deliveries, so that a prompt is always seen as either held or delivered.
     let has_held_prompts = core.store.held_count(&task.first_tab()).await? > 0;
     let (task, tab) =
         core.store.read(|cache| (cache.task(task.id.as_str()).cloned(), cache.tabs(&task.id).next().cloned()));
-    let Some(task) = task else { return Ok(Next::Now) };
+    let Some(task) = task else { return Ok(NextStep::Now) };
     // Read after the deliveries, so that a turn ended by a refused request is always seen with that refusal.
     let Some(delegation) = &core.store.delegation(&task.id).await?.filter(|it| it.stage == Stage::Running) else {
-        return Ok(Next::Now);
+        return Ok(NextStep::Now);
     };
     let (gates, deliveries) = (&task.supervision.gates, &task.supervision.deliveries);
     let last =
@@ -66,9 +66,9 @@ pub(super) async fn step(delegations: &'static Delegations, task: &Task) -> Resu
     } else if is_owed {
         pass_on_answers(core, &task).await
     } else if is_at_work || !open.is_empty() {
-        Ok(Next::OnChange)
+        Ok(NextStep::OnChange)
     } else if !jobs.is_empty() && waited < JOB_TIMEOUT_MS {
-        Ok(Next::In(Duration::from_millis((JOB_TIMEOUT_MS - waited).unsigned_abs())))
+        Ok(NextStep::In(Duration::from_millis((JOB_TIMEOUT_MS - waited).unsigned_abs())))
     } else if let Some(last) = last {
         after_turn(delegations, delegation, &task, last, &jobs).await
     } else {
@@ -76,7 +76,7 @@ pub(super) async fn step(delegations: &'static Delegations, task: &Task) -> Resu
     }
 }
 
-async fn announce_questions(core: &Core, delegation: &Delegation, open: &[&Gate]) -> Result<Next> {
+async fn announce_questions(core: &Core, delegation: &Delegation, open: &[&Gate]) -> Result<NextStep> {
     let new = open.iter().filter(|gate| !delegation.announced.contains(&gate.id));
     let questions: Vec<_> = new.map(|gate| view::of_gate(gate).text).collect();
     let open: Vec<_> = open.iter().map(|gate| gate.id.clone()).collect();
@@ -87,7 +87,7 @@ async fn announce_questions(core: &Core, delegation: &Delegation, open: &[&Gate]
     .await
 }
 
-async fn handle_short_budget(core: &Core, delegation: &Delegation) -> Result<Next> {
+async fn handle_short_budget(core: &Core, delegation: &Delegation) -> Result<NextStep> {
     let (task, meter) = (&delegation.task, &delegation.meter);
     let detail = json!({"task_id": task, "spent_usd": dollars(meter.spent), "budget_usd": dollars(meter.budget)});
     audit::record(&core.home, "budget_exhausted", detail).await;
@@ -107,9 +107,9 @@ async fn handle_short_budget(core: &Core, delegation: &Delegation) -> Result<Nex
     .await
 }
 
-async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task) -> Result<Next> {
+async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task) -> Result<NextStep> {
     if let Some(early) = time::left(pending.not_before, TURN_RETRY_PAUSES_MS[TURN_RETRY_PAUSES_MS.len() - 1]) {
-        return Ok(Next::In(early));
+        return Ok(NextStep::In(early));
     }
     let (task, lock) = tasks::lock(core, task.id.as_str()).await?;
     let key = task.first_tab();
@@ -120,10 +120,10 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
     let web = web_briefing(&Settings::read(&core.home).await?);
     let whole_task = format!("{}\n\n{BRIEFING}{web}", task.prompt.as_deref().unwrap_or_default());
     let words = match &pending.purpose {
-        Purpose::Begin => None,
-        Purpose::GoOn => Some(GO_ON.to_owned()),
-        Purpose::Steer(words) if is_running => Some(words.clone()),
-        Purpose::Steer(words) => Some(format!("{GO_ON}\n\n{words}")),
+        PromptPurpose::Begin => None,
+        PromptPurpose::GoOn => Some(GO_ON.to_owned()),
+        PromptPurpose::Steer(words) if is_running => Some(words.clone()),
+        PromptPurpose::Steer(words) => Some(format!("{GO_ON}\n\n{words}")),
     };
     let text = match words {
         None => whole_task,
@@ -161,9 +161,9 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
             advance(core, &task.id, move |it| {
                 it.pending_prompts.retain(|pending| pending.id != id);
                 match purpose {
-                    Purpose::Begin => it.tell("started", "The child is at work."),
-                    Purpose::GoOn => it.tell("resumed", "The child is at work again."),
-                    Purpose::Steer(_) => it.tell("steered", "The child has been given the instructions."),
+                    PromptPurpose::Begin => it.tell("started", "The child is at work."),
+                    PromptPurpose::GoOn => it.tell("resumed", "The child is at work again."),
+                    PromptPurpose::Steer(_) => it.tell("steered", "The child has been given the instructions."),
                 }
             })
             .await
@@ -175,16 +175,16 @@ async fn has_session_of(core: &Core, task: &Task, generation: &str) -> bool {
     core.host.session(&task.first_tab()).await.is_ok_and(|info| info.is_some_and(|info| info.generation == generation))
 }
 
-async fn pass_on_answers(core: &'static Core, task: &Task) -> Result<Next> {
+async fn pass_on_answers(core: &'static Core, task: &Task) -> Result<NextStep> {
     let owed: Vec<_> = task.supervision.gates.iter().filter(|it| it.is_owed()).map(|gate| gate.id.as_str()).collect();
     let prompt = Prompt::plain(format!("delegation/{}", owed.join("+")), String::new()).sent_to(task, true);
     match session::deliver_answers(core, &task.first_tab(), prompt).await {
-        Ok(_) => Ok(Next::Now),
+        Ok(_) => Ok(NextStep::Now),
         // The next prompt restarts the engine and carries the answers.
         Err(gone) if gone.code() == Code::EngineNotRunning => {
-            advance(core, &task.id, |it| it.order(Purpose::GoOn, 0)).await
+            advance(core, &task.id, |it| it.order(PromptPurpose::GoOn, 0)).await
         }
-        Err(busy) if matches!(busy.code(), Code::NotDelivered | Code::AwaitingPermission) => Ok(Next::In(RETRY_PAUSE)),
+        Err(busy) if matches!(busy.code(), Code::NotDelivered | Code::AwaitingPermission) => Ok(NextStep::In(RETRY_PAUSE)),
         Err(cause) => Err(cause),
     }
 }
@@ -197,7 +197,7 @@ async fn after_turn(
     task: &Task,
     last: &Delivery,
     jobs: &[String],
-) -> Result<Next> {
+) -> Result<NextStep> {
     let core = delegations.core;
     let (words, is_question, warning) = match &last.status {
         _ if !jobs.is_empty() => {
@@ -240,7 +240,7 @@ async fn after_turn(
         let options = Vec::new();
         let state = Default::default();
         let gate = Gate { id, tab, question, options, recommend: None, context: None, raised_at, state };
-        return core.store.supervise(&task.id, |it| it.raise(gate)).await.map(|()| Next::Now);
+        return core.store.supervise(&task.id, |it| it.raise(gate)).await.map(|()| NextStep::Now);
     }
     advance(core, &task.id, move |it| {
         // Instructions that have just arrived are sent before the work is verified.
@@ -253,7 +253,7 @@ async fn after_turn(
     .await
 }
 
-async fn retry_turn(core: &Core, delegation: &Delegation, why: &str) -> Result<Next> {
+async fn retry_turn(core: &Core, delegation: &Delegation, why: &str) -> Result<NextStep> {
     let why = untrusted::mark(why);
     let Some(&pause) = TURN_RETRY_PAUSES_MS.get(delegation.setbacks) else {
         let message = format!("The child's turn has failed {} times in a row: {why}", TURN_RETRY_PAUSES_MS.len() + 1);
@@ -262,7 +262,7 @@ async fn retry_turn(core: &Core, delegation: &Delegation, why: &str) -> Result<N
     advance(core, &delegation.task, move |it| {
         it.tell("retrying", format!("The child's turn has failed, and is tried again in {} s: {why}", pause / 1_000));
         it.setbacks += 1;
-        it.order(Purpose::GoOn, pause);
+        it.order(PromptPurpose::GoOn, pause);
     })
     .await
 }

@@ -1,6 +1,6 @@
 //! The stage that runs the caller's commands in the sandbox, on a fresh clone of what the child has committed.
 
-use super::{Delegations, Next, advance, close, until};
+use super::{Delegations, NextStep, advance, close, until};
 use crate::features::prelude::*;
 use crate::model::VerifyResult;
 use crate::model::delegation::Ending;
@@ -9,7 +9,7 @@ use crate::tasks::verify_clone::{self, VerifyClone};
 
 const MAX_CHANGED_FILES: usize = 50;
 
-pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<Next> {
+pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, task: &Task) -> Result<NextStep> {
     let core = delegations.core;
     close::stop_and_commit(core, task).await?;
     let environment = core.environment(&[]).await;
@@ -32,7 +32,7 @@ pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, t
         () = removed(core, task) => None,
     };
     delegations.verifying.lock().remove(&task.id);
-    let Some((outcome, mut changed)) = outcome.transpose()? else { return Ok(Next::Now) };
+    let Some((outcome, mut changed)) = outcome.transpose()? else { return Ok(NextStep::Now) };
     changed.truncate(MAX_CHANGED_FILES);
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 

@@ -1,4 +1,4 @@
-//! A task as the original Rove stores it.
+//! Parses a task's record in the files of the original Rove.
 
 use rove_proto::ids::{GroupId, RoutineId};
 use rove_proto::pb::TaskStatus;

@@ -3,7 +3,7 @@
 use rove_git::worktree::packed_checkout::TargetPath;
 use rove_runtime::operations::Operation;
 
-use super::manifest::{Manifest, Member};
+use super::manifest::{Manifest, MovingTask};
 use super::{MoveTicket, engines, move_group, target_paths, transfer_file};
 use crate::features::prelude::*;
 use crate::model::TabConversation;
@@ -94,7 +94,7 @@ pub(crate) async fn stage(core: &Core, ticket: MoveTicket, repos: Vec<String>) -
     let mut repos = repos.into_iter();
     let clones_ignored = Settings::read(&core.home).await?.get(settings::CLONE_IGNORED)?;
     let mut arrival = Arrival { ticket, epoch, target_paths: Vec::new(), phase: ArrivalPhase::Staging };
-    for Member { task, packed, transcript, .. } in &manifest.members {
+    for MovingTask { task, packed, transcript, .. } in &manifest.members {
         let file = transcript.as_ref().map(|it| transfer_file::file(core, &arrival.ticket, it.file_number));
         if let Some(file) = file
             && !tokio::fs::try_exists(file).await.unwrap_or(false)
@@ -201,7 +201,7 @@ async fn list(
     let listed =
         Arrival { phase: ArrivalPhase::Listed { arrived: arrived.clone(), engines: engines.clone() }, ..arrival };
     let write = move |tx: &mut Tx<'_>| {
-        for Member { task, tab, held, reports, .. } in members {
+        for MovingTask { task, tab, held, reports, .. } in members {
             let key = task.first_tab();
             tx.put_task(task)?;
             tab.into_iter().try_for_each(|tab| tx.put_tab(tab))?;

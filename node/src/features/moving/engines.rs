@@ -3,7 +3,7 @@
 use rove_engines::{Bookmark, Conversation};
 use rove_proto::pb::State;
 
-use super::manifest::Member;
+use super::manifest::MovingTask;
 use super::{MoveTicket, move_group, transfer_file};
 use crate::features::prelude::*;
 use crate::model::TabConversation;
@@ -16,7 +16,7 @@ pub(super) async fn bring_conversation(
     core: &Core,
     ticket: &MoveTicket,
     from: &NodeId,
-    member: &mut Member,
+    member: &mut MovingTask,
 ) -> Result<Option<TabConversation>> {
     let Some(tab) = &mut member.tab else { return Ok(None) };
     tab.split = Default::default();

@@ -18,13 +18,13 @@ pub(super) struct Manifest {
     /// The first release wrote version 1, without this field.
     version: Option<u32>,
     pub from: NodeId,
-    pub members: Vec<Member>,
+    pub members: Vec<MovingTask>,
     pub warnings: Vec<String>,
 }
 
 /// One moving task. Its paths are the source machine's, and are all replaced on arrival.
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Member {
+pub(super) struct MovingTask {
     pub task: Task,
     /// The task's first tab, the only one that can hold an engine.
     pub tab: Option<Tab>,
@@ -34,11 +34,11 @@ pub(super) struct Member {
     /// One for each checkout that the task owns.
     #[serde(rename = "luggage")]
     pub packed: Vec<PackedCheckout>,
-    pub transcript: Option<Transcript>,
+    pub transcript: Option<MovedTranscript>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(super) struct Transcript {
+pub(super) struct MovedTranscript {
     #[serde(rename = "parcel")]
     pub file_number: u32,
     /// How far the transcript's turns have been counted, so that the target does not count them again.
@@ -98,7 +98,7 @@ pub(super) async fn pack(
         {
             if conversation.protocol.facts().records.is_some() {
                 let tally = core.store.conversation(id, &file).await?.map(|pinned| pinned.tally).unwrap_or_default();
-                transcript = Some(Transcript { file_number: files.len() as u32, tally });
+                transcript = Some(MovedTranscript { file_number: files.len() as u32, tally });
                 files.push(file);
             } else {
                 let engine = conversation.protocol.facts().display_name;
@@ -111,7 +111,7 @@ pub(super) async fn pack(
         let held = core.store.all_held(&task.first_tab()).await?;
         let reports = core.store.reports(id).await?;
         let engine_was_running = running.contains(id);
-        manifest.members.push(Member { task, tab, engine_was_running, held, reports, packed: checkouts, transcript });
+        manifest.members.push(MovingTask { task, tab, engine_was_running, held, reports, packed: checkouts, transcript });
     }
     let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::fingerprint).collect();
     let encoded = blocking(move || serde_json::to_vec(&manifest).describe("encode the task's records")).await?;
@@ -195,7 +195,7 @@ impl Manifest {
     }
 
     /// Whether the member refers to no other task, and to no path outside the worktrees that this machine will choose.
-    fn is_safe(&self, Member { task, tab, packed, transcript, .. }: &Member) -> bool {
+    fn is_safe(&self, MovingTask { task, tab, packed, transcript, .. }: &MovingTask) -> bool {
         let workspace = &task.workspace;
         let is_owner = |id: &TaskId| self.members.iter().any(|it| it.task.id == *id && !it.packed.is_empty());
         let has_folder = match &workspace.owner {

@@ -24,9 +24,9 @@ fn limits_of(instance: &Instance) -> Limits {
 
 /// The watch on each sandbox whose size is limited.
 #[derive(Default)]
-pub(crate) struct Watchers(parking_lot::Mutex<JoinMap<SandboxDir, Result<()>>>);
+pub(crate) struct SizeWatchers(parking_lot::Mutex<JoinMap<SandboxDir, Result<()>>>);
 
-impl Watchers {
+impl SizeWatchers {
     fn stop(&self, sandbox_dir: &SandboxDir) {
         let mut watchers = self.0.lock();
         watchers.abort(sandbox_dir);
@@ -87,7 +87,7 @@ pub(crate) async fn list(core: &Core, settings: &Settings) -> Result<pb::Sandbox
 /// Sets the sandbox's limits, if the machine allows. Returns the cgroups to join and the command prefix.
 pub(crate) async fn apply_limits(
     core: &'static Core,
-    watchers: &Watchers,
+    watchers: &SizeWatchers,
     settings: &Settings,
     task: &Task,
     sandbox_dir: &SandboxDir,
@@ -115,7 +115,7 @@ pub(crate) async fn apply_limits(
     blocking(move || Ok(group.how_to_join())).await
 }
 
-pub(crate) async fn release(core: &Core, watchers: &Watchers, sandbox_dir: &SandboxDir) {
+pub(crate) async fn release(core: &Core, watchers: &SizeWatchers, sandbox_dir: &SandboxDir) {
     watchers.stop(sandbox_dir);
     let settings = Settings::read(&core.home).await.unwrap_or_default();
     if let Ok(Ok(group)) = group(core, &settings, sandbox_dir.task().to_string()).await {

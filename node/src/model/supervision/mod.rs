@@ -23,7 +23,7 @@ pub(crate) use self::deliveries::{Deliveries, Delivery, DeliverySource, MissingC
 pub(crate) use self::gate::{Gate, GateAnswer};
 pub(crate) use self::inbox::inbox;
 pub(crate) use self::runnability::{Blocker, PromptScope, verdict};
-pub(crate) use self::startup::{Init, Problem, Startup};
+pub(crate) use self::startup::{Init, StartupProblem, Startup};
 pub(crate) use self::unsent::{Obstacle, SetAside};
 
 /// Beyond this many closed gates, the oldest are dropped.
@@ -47,7 +47,7 @@ pub(crate) struct Supervision {
     pub told_missing: Vec<DeliveryId>,
     /// The latest messages from other machines, oldest first. They move with the task, so none is delivered twice.
     #[serde(rename = "letters")]
-    messages: Vec<(String, Received)>,
+    messages: Vec<(String, MessageReceipt)>,
     pub quota_resume: Option<QuotaResume>,
     pub pulls: pulls::Pulls,
     pub startup: Startup,
@@ -71,7 +71,7 @@ pub(crate) struct QuotaResume {
 /// How far a message from another machine has got.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Received {
+pub(crate) enum MessageReceipt {
     /// The message may have been pasted into the run with this generation.
     TriedIn(String),
     /// The message has been pasted, or is stored.
@@ -84,12 +84,12 @@ impl Supervision {
         self.told_missing.push(id);
     }
 
-    pub(crate) fn received(&self, message: &str) -> Option<&Received> {
+    pub(crate) fn received(&self, message: &str) -> Option<&MessageReceipt> {
         self.messages.iter().find(|(id, _)| id == message).map(|(_, received)| received)
     }
 
     /// Records how far a message has got. `None` forgets a message that was refused.
-    pub(crate) fn receive(&mut self, message: String, received: Option<Received>) {
+    pub(crate) fn receive(&mut self, message: String, received: Option<MessageReceipt>) {
         self.messages.retain(|(id, _)| *id != message);
         self.messages.extend(received.map(|received| (message, received)));
         self.messages.drain(..self.messages.len().saturating_sub(MESSAGES_KEPT));

@@ -1,4 +1,4 @@
-//! Whether a task could use a prompt now.
+//! Decides whether a task can take a prompt now, and if not, why.
 
 use rove_engines::Activity;
 use rove_proto::pb::{Runnability, State};

@@ -7,14 +7,14 @@ use serde::{Deserialize, Serialize};
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Startup {
     /// Why the engine did not start.
-    pub failure: Option<Problem>,
+    pub failure: Option<StartupProblem>,
     /// The state of the init script. `None` if there was no script, or it succeeded.
     pub init: Option<Init>,
     since: AfterInit,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Problem {
+pub(crate) struct StartupProblem {
     pub at: i64,
     pub note: String,
 }
@@ -23,8 +23,8 @@ pub(crate) struct Problem {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Init {
     Running { generation: String },
-    Failed(Problem),
-    NotApproved(Problem),
+    Failed(StartupProblem),
+    NotApproved(StartupProblem),
 }
 
 /// How far the engine has got since its init script failed or was skipped.

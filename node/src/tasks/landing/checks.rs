@@ -1,4 +1,4 @@
-//! Every reason to refuse to land one branch.
+//! Checks whether one branch may land, and explains each refusal.
 
 use rove_git::worktree::{LandPlan, MergeCheckout, Target, some_of};
 use rove_proto::pb::Strategy;

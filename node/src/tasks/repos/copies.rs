@@ -1,4 +1,4 @@
-//! The local branch that `land --here` leaves for another machine's task. It is marked, to be deleted with the task's.
+//! Keeps and deletes the local copy of another machine's task branch that `land --here` leaves.
 
 use rove_git::repo::Lock;
 use rove_git::worktree::branch;

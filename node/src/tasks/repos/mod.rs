@@ -24,7 +24,7 @@ pub(crate) struct KnownRepos {
 }
 
 #[derive(Default)]
-pub(crate) struct Matches {
+pub(crate) struct RepoMatches {
     pub chosen: Option<Repo>,
     pub all: Vec<Repo>,
     /// A fork that was passed over.
@@ -68,7 +68,7 @@ impl KnownRepos {
         identity.id().is_some_and(|id| self.primary.contains_key(&id))
     }
 
-    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> Matches {
+    pub(crate) async fn find(&self, wanted: &RepoIdentity, allow_fork: bool, prefer: Option<&Repo>) -> RepoMatches {
         let related_by = |test: fn(&RepoIdentity, &RepoIdentity) -> bool| -> Vec<_> {
             self.checkouts.iter().filter(|(_, identity)| test(wanted, identity)).collect()
         };
@@ -81,7 +81,7 @@ impl KnownRepos {
             }
         }
         let chosen = self.choose(&found, prefer).await;
-        Matches { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
+        RepoMatches { chosen, all: found.into_iter().map(|(repo, _)| repo.clone()).collect(), fork }
     }
 
     /// Picks the checkout that the caller named, else the primary one, else a clean one, else the first.

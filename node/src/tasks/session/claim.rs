@@ -1,21 +1,21 @@
-//! Claims a task for a prompt that is sent only if the task can use it. Of two such prompts at once, only one passes.
+//! Reserves a task while a conditional prompt is sent, so that only one of two concurrent prompts gets through.
 
 use crate::model::supervision::{PromptScope, verdict};
 use crate::tasks::prelude::*;
 
-pub(crate) struct Claim {
+pub(crate) struct PromptClaim {
     core: &'static Core,
     task: TaskId,
 }
 
-impl Drop for Claim {
+impl Drop for PromptClaim {
     fn drop(&mut self) {
         self.core.locks.prompt_claims.lock().remove(&self.task);
     }
 }
 
 /// The task reads as busy for as long as the claim is held.
-pub(crate) fn claim(core: &'static Core, task: &Task, scope: &PromptScope) -> Result<Claim, pb::Runnability> {
+pub(crate) fn claim(core: &'static Core, task: &Task, scope: &PromptScope) -> Result<PromptClaim, pb::Runnability> {
     let mut claimed = core.locks.prompt_claims.lock();
     // Read again under the lock, since the last claim may have ended only just now.
     let fresh = core.store.task(task.id.as_str());
@@ -25,5 +25,5 @@ pub(crate) fn claim(core: &'static Core, task: &Task, scope: &PromptScope) -> Re
         return Err(verdict);
     }
     claimed.insert(task.id.clone());
-    Ok(Claim { core, task: task.id.clone() })
+    Ok(PromptClaim { core, task: task.id.clone() })
 }

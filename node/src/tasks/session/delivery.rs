@@ -1,6 +1,6 @@
 //! Pastes a prompt into a running engine: whole, once, and only into a composer (its input box) that is empty.
 
-use rove_engines::{Composer, Route};
+use rove_engines::{Composer, PromptRoute};
 use rove_proto::pb::{PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
 use rove_runtime::locks::Locks;
 use rove_runtime::prelude::*;
@@ -8,7 +8,7 @@ use tokio::time::Instant;
 
 use super::held::spawn_hand_over;
 use super::queue;
-use super::target::{Target, engine_not_running, session_failed};
+use super::target::{PasteTarget, engine_not_running, session_failed};
 use super::wrapper::WrappedPrompt;
 use crate::model::supervision::Obstacle;
 use crate::model::{HeldPrompt, Prompt, Tab, TabKey};
@@ -72,7 +72,7 @@ pub(crate) async fn deliver(
             PasteAttempt::CutShort(obstacle) => (obstacle, true),
         }
     } else {
-        let target = Target::find_when(core, key, Target::is_settled).await?;
+        let target = PasteTarget::find_when(core, key, PasteTarget::is_settled).await?;
         (target.obstacle(prompt.needs_raw_mode).unwrap_or(Obstacle::EarlierPrompts), false)
     };
     // A refusal would tell the sender that nothing was written.
@@ -128,7 +128,7 @@ pub(super) fn undelivered(key: &TabKey) -> pb::SendReply {
 async fn await_readiness(core: &Core, key: &TabKey, prompt: &Prompt) -> Result<()> {
     let deadline = Instant::now() + READY_TIMEOUT;
     loop {
-        let target = Target::find(core, key).await?;
+        let target = PasteTarget::find(core, key).await?;
         // An init script can take minutes, which no caller should have to sit through.
         let is_coming_up =
             target.info.stage() == Stage::Engine && target.obstacle(prompt.needs_raw_mode) == Some(Obstacle::Starting);
@@ -147,12 +147,12 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
     if !checkpoints::await_copies(core, key.task.as_str()).await && !core.host.has_pasted(key, &prompt.id).await {
         return Ok(PasteAttempt::Blocked(Obstacle::Checkpoint));
     }
-    let mut target = Target::find_when(core, key, Target::is_settled).await?;
+    let mut target = PasteTarget::find_when(core, key, PasteTarget::is_settled).await?;
     let adapter = target.protocol.adapter();
     let facts = adapter.facts();
     let failed = |message: &str| session_failed(key, message);
     let wrapped = WrappedPrompt::of(core, key, prompt);
-    let text = wrapped.text_for(target.protocol, Route::Paste);
+    let text = wrapped.text_for(target.protocol, PromptRoute::Paste);
     if text.trim().is_empty() {
         return Err(failed("the prompt has nothing but control characters; nothing was written"));
     }
@@ -163,9 +163,9 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
     let mut _first_prompt_lock = None;
     if adapter.facts().shares_conversation_folder && target.tab.conversation.is_none() {
         _first_prompt_lock = Some(FIRST_PROMPTS.lock(&target.run.engine_home).await);
-        target = Target::find_when(core, key, Target::is_settled).await?;
+        target = PasteTarget::find_when(core, key, PasteTarget::is_settled).await?;
     }
-    let is_blocked = |target: &Target| target.obstacle(prompt.needs_raw_mode).is_some();
+    let is_blocked = |target: &PasteTarget| target.obstacle(prompt.needs_raw_mode).is_some();
     if (is_blocked(&target) || target.has_leftover()) && !core.host.has_pasted(key, &prompt.id).await {
         if !is_blocked(&target) {
             target = clear_leftover(core, &target).await?;
@@ -242,14 +242,14 @@ pub(super) async fn try_paste(core: &Core, key: &TabKey, prompt: &Prompt) -> Res
 }
 
 /// Returns the host's reply, and the obstacle to report if its outcome is [`PasteOutcome::Draft`].
-async fn paste(core: &Core, target: &Target, request: pb::PasteRequest) -> Result<(pb::PasteReply, Obstacle)> {
+async fn paste(core: &Core, target: &PasteTarget, request: pb::PasteRequest) -> Result<(pb::PasteReply, Obstacle)> {
     // If a menu opens while the text is going in, the Enter would answer it.
     if target.composer == Composer::Empty && target.may_open_menu() {
         let written = core.host.paste(pb::PasteRequest { step: PasteStep::Text.into(), ..request.clone() }).await?;
         if written.repeated || written.outcome() != PasteOutcome::Pasted {
             return Ok((written, Obstacle::Draft));
         }
-        let now = Target::find_when(core, &target.tab.key, |now| now.shows_pasted(&request.text)).await;
+        let now = PasteTarget::find_when(core, &target.tab.key, |now| now.shows_pasted(&request.text)).await;
         if now.is_ok_and(|now| now.is_at_dialog() && !now.shows_pasted(&request.text)) {
             return Ok((pb::PasteReply { outcome: PasteOutcome::Draft.into(), ..written }, Obstacle::Dialog));
         }
@@ -260,15 +260,15 @@ async fn paste(core: &Core, target: &Target, request: pb::PasteRequest) -> Resul
 }
 
 /// Tries once to clear an earlier prompt from the composer. Text that stays counts as a draft from then on.
-async fn clear_leftover(core: &Core, target: &Target) -> Result<Target> {
+async fn clear_leftover(core: &Core, target: &PasteTarget) -> Result<PasteTarget> {
     let key = &target.tab.key;
     core.store.update_run(key, |run| run.composer_dirty = false).await?;
     core.host.press(key, CLEAR_COMPOSER, target.foreground_pid()).await?;
-    Target::find_when(core, key, |now| now.composer == Composer::Empty).await
+    PasteTarget::find_when(core, key, |now| now.composer == Composer::Empty).await
 }
 
 /// Waits for the engine to signal that it took the prompt, pressing Enter again if the first was swallowed.
-async fn confirm(core: &Core, before: &Target) -> Option<bool> {
+async fn confirm(core: &Core, before: &PasteTarget) -> Option<bool> {
     let (key, run) = (&before.tab.key, &before.run);
     let reports = before.tab.activity.as_ref().is_some_and(|now| matches!(now.source, Signal::Report | Signal::Osc));
     if before.foreground_pid().is_some() || !(run.protocol.facts().signals || reports) {
@@ -281,7 +281,7 @@ async fn confirm(core: &Core, before: &Target) -> Option<bool> {
             return Some(tab.is_some_and(|tab| has_taken(&tab)));
         }
         // Mid-turn, an engine may keep the prompt until later, and a menu could open under the next Enter.
-        let Ok(now) = Target::find(core, key).await else { break };
+        let Ok(now) = PasteTarget::find(core, key).await else { break };
         if before.tab.state() == Some(State::Running) && now.composer != Composer::HasText {
             return None;
         }

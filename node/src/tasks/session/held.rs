@@ -3,7 +3,7 @@
 use rove_engines::Composer;
 
 use super::delivery::{PasteAttempt, try_paste};
-use super::target::Target;
+use super::target::PasteTarget;
 use super::wrapper::WrappedPrompt;
 use crate::model::HeldPrompt;
 use crate::model::supervision::{Obstacle, SetAside};
@@ -54,7 +54,7 @@ async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
 
 /// Tries once to paste a stored prompt. The caller holds the tab's lock.
 pub(super) async fn try_hand_over(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<HandOver> {
-    let target = Target::find(core, key).await;
+    let target = PasteTarget::find(core, key).await;
     // An empty prompt only carries answers to gates. Without an engine, they are left for the next prompt to carry.
     let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);
     if held.prompt.text.is_empty() && (has_no_engine || !WrappedPrompt::of(core, key, &held.prompt).has_answers()) {
@@ -70,7 +70,7 @@ pub(super) async fn try_hand_over(core: &Core, key: &TabKey, held: HeldPrompt) -
     core.store.hold(key, HeldPrompt { tried_in: Some(target.run.generation), ..held.clone() }).await?;
     fail_point!("queue.marked");
     match try_paste(core, key, &held.prompt).await {
-        Ok(PasteAttempt::Pasted(reply)) if reply.turn_started == Some(false) => match Target::find(core, key).await {
+        Ok(PasteAttempt::Pasted(reply)) if reply.turn_started == Some(false) => match PasteTarget::find(core, key).await {
             Ok(now) if now.composer == Composer::HasText => {
                 give_up(core, key, held, "the engine did not take it").await
             }

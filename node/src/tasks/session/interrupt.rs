@@ -1,6 +1,6 @@
 //! Stops the turn that an engine is in.
 
-use super::target::{Target, is_starting};
+use super::target::{PasteTarget, is_starting};
 use crate::tasks::prelude::*;
 
 const START_TIMEOUT: Duration = Duration::from_secs(15);
@@ -14,7 +14,7 @@ const ATTEMPTS: usize = 2;
 
 pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupted> {
     let _lock = core.locks.tabs.lock(key).await;
-    let facts = Target::find(core, key).await?.protocol.facts();
+    let facts = PasteTarget::find(core, key).await?.protocol.facts();
     let Some(keys) = facts.interrupt_keys else {
         let message =
             format!("Rove does not know which key interrupts {}, and a guess could quit it", facts.display_name);
@@ -24,7 +24,7 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
     let has_begun = |tab: &Tab| !is_starting(tab) || tab.state() == Some(State::PermissionNeeded);
     let _ = timeout(START_TIMEOUT, core.store.until(key, has_begun)).await;
 
-    let first = Target::find(core, key).await?;
+    let first = PasteTarget::find(core, key).await?;
     let mut presses = 0;
     let (pid, confirms) = (first.foreground_pid(), first.protocol.facts().confirms_interrupt);
     for pause in PAUSES_MS.into_iter().take(if confirms { PAUSES_MS.len() } else { ATTEMPTS }) {

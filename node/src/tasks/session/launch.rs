@@ -1,11 +1,11 @@
 //! Starts a task's engine, and finds out whether it came up.
 
 use rove_engines::{
-    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, Route,
+    Bookmark, Catalog, CommandLine, Conversation, Engine, EnginePin, InSandbox, Launch, LaunchSpec, PromptRoute,
 };
 use rove_proto::pb::Stage;
 use rove_runtime::daemon::{Daemon, Inherit};
-use rove_runtime::plugin::Delivery;
+use rove_runtime::plugin;
 
 use super::delivery::{WhenBlocked, deliver, undelivered};
 use super::init::{self, wait_for_script};
@@ -138,13 +138,13 @@ impl Launcher<'_> {
 
         let (plugin, declared) = engine.plugin.map(|found| *found).unzip();
         let environment = environment.with_all(plugin.iter().flat_map(|plugin| plugin.variables(&core.home)));
-        let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == Delivery::Paste);
+        let pastes = declared.as_ref().is_some_and(|it| it.first_message_delivery == plugin::Delivery::Paste);
 
         let resume = resume.filter(|known| known.protocol == engine.protocol);
         let tab = core.store.tab(&key);
         let history = tab.as_ref().map(Tab::history).unwrap_or_default();
         let environment = engine.protocol.reuse_home(environment, history, resume.as_ref());
-        let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, Route::Argument));
+        let argument = prompt.filter(|_| !pastes).map(|prompt| prompt.text_for(engine.protocol, PromptRoute::Argument));
         let on_disk = task.parts_on_disk();
         let mut commit_dirs = Vec::new();
         for part in on_disk.iter().filter(|_| engine.protocol.facts().sandboxed && task.workspace.remote.is_none()) {

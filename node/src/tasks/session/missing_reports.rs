@@ -1,4 +1,4 @@
-//! Tells a dispatcher of a report that has not come, which it would otherwise wait for.
+//! Tells a task's dispatcher that an expected report is missing, so that it stops waiting.
 
 use rove_proto::pb::OutboxKind;
 

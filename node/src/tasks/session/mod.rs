@@ -35,7 +35,7 @@ pub(crate) use self::launch::{Started, await_start, launch, launch_afresh, requi
 pub(crate) use self::repos::{repos_line, with_repos};
 pub(crate) use self::tabs::{close, close_pane, drop_pane, drop_pane_at_exit, find_terminal, stop, stop_all, stop_if};
 pub(crate) use self::target::note_closed_dialog;
-pub(crate) use self::terminal::{Opener, task_environment, type_into_shell, unattended_environment};
+pub(crate) use self::terminal::{TerminalOpener, task_environment, type_into_shell, unattended_environment};
 pub(crate) use self::wrapper::delivery_of;
 
 /// Picks up the sessions that an earlier node left running.

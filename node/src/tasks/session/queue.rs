@@ -5,7 +5,7 @@ use rove_proto::ids::QueueId;
 
 use super::delivery::queued;
 use super::held::{HandOver, pause_after, try_hand_over};
-use super::target::Target;
+use super::target::PasteTarget;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::model::{HeldPrompt, prompt};
 use crate::tasks::prelude::*;
@@ -15,7 +15,7 @@ const SETTLING_MS: i64 = 1_500;
 
 /// Whether a prompt has to join the queue. `is_first` says that no other prompt is held for the engine.
 pub(super) async fn must_wait(core: &Core, key: &TabKey, is_first: bool) -> Result<bool> {
-    let target = Target::find(core, key).await?;
+    let target = PasteTarget::find(core, key).await?;
     // An engine that signals no turns would never be given a queued prompt.
     let Some(state) = target.tab.state() else { return Ok(false) };
     let is_busy = state == State::RateLimited || Busy::for_a_prompt(&target.tab, time::now()).is_some();
@@ -85,31 +85,31 @@ pub(crate) fn wait_reason(tab: &Tab, last_met: Option<Obstacle>) -> Option<&'sta
     }
 }
 
-pub(crate) enum Amendment {
+pub(crate) enum QueueEdit {
     Made(TabKey, Box<HeldPrompt>),
     NotFound,
     Pasting,
 }
 
 /// Gives a queued prompt a new text. `None` removes the prompt.
-pub(crate) async fn amend(core: &Core, id: &str, text: Option<(Author, String)>) -> Result<Amendment> {
+pub(crate) async fn amend(core: &Core, id: &str, text: Option<(Author, String)>) -> Result<QueueEdit> {
     let find = async || {
         for tab in core.store.holder(id).iter().flat_map(|task| core.store.tabs(&task.id)).collect::<Vec<_>>() {
             let is_it = |held: &HeldPrompt| held.queue_id.as_ref().is_some_and(|own| own.as_str() == id);
             match core.store.queued(&tab.key).await?.into_iter().find(is_it) {
-                Some(held) if held.tried_in.is_some() => return Ok(Amendment::Pasting),
-                Some(held) => return Ok(Amendment::Made(tab.key, Box::new(held))),
+                Some(held) if held.tried_in.is_some() => return Ok(QueueEdit::Pasting),
+                Some(held) => return Ok(QueueEdit::Made(tab.key, Box::new(held))),
                 None => {}
             }
         }
-        Ok::<_, Error>(Amendment::NotFound)
+        Ok::<_, Error>(QueueEdit::NotFound)
     };
     let _lock = match find().await? {
-        Amendment::Made(key, _) => core.locks.tabs.lock(&key).await,
+        QueueEdit::Made(key, _) => core.locks.tabs.lock(&key).await,
         refused => return Ok(refused),
     };
     let (key, mut held) = match find().await? {
-        Amendment::Made(key, held) => (key, held),
+        QueueEdit::Made(key, held) => (key, held),
         refused => return Ok(refused),
     };
     if let Some((author, text)) = text {
@@ -120,5 +120,5 @@ pub(crate) async fn amend(core: &Core, id: &str, text: Option<(Author, String)>)
     } else {
         core.store.release(&key, (*held).clone()).await?;
     }
-    Ok(Amendment::Made(key, held))
+    Ok(QueueEdit::Made(key, held))
 }

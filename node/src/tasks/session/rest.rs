@@ -2,7 +2,7 @@
 
 use rove_proto::pb::Stage;
 
-use super::target::Target;
+use super::target::PasteTarget;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::tasks::prelude::*;
 
@@ -52,7 +52,7 @@ pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'st
     if core.store.held_count(key).await? > 0 {
         return Ok(Some("a prompt is still waiting for its engine"));
     }
-    let has_draft = match Target::find(core, key).await {
+    let has_draft = match PasteTarget::find(core, key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => false,
         target => target?.has_typed_text(),
     };
@@ -101,7 +101,7 @@ async fn busy_with(
     if open.is_none() || !(has_prompts || has_had_keys || unattended) {
         return Ok(None);
     }
-    let obstacle = match Target::find(core, &tab.key).await {
+    let obstacle = match PasteTarget::find(core, &tab.key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => {
             open.and_then(|info| info.typing?.draft).map(|_| Obstacle::Draft)
         }

@@ -1,4 +1,4 @@
-//! Finding the terminal that a name stands for, and closing tabs.
+//! Looks up a tab's or pane's terminal by name, closes tabs and panes, and stops engines.
 
 use rove_proto::ids::LeafId;
 

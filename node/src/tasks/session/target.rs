@@ -16,7 +16,7 @@ const REDRAW_TIMEOUT: Duration = Duration::from_secs(2);
 const ENDING_CHARS: usize = 24;
 const SCREEN_POLL: Duration = Duration::from_millis(25);
 
-pub(super) struct Target {
+pub(super) struct PasteTarget {
     pub tab: Tab,
     pub run: Run,
     pub protocol: Protocol,
@@ -27,7 +27,7 @@ pub(super) struct Target {
     screen: Vec<String>,
 }
 
-impl Target {
+impl PasteTarget {
     pub(super) async fn find(core: &Core, key: &TabKey) -> Result<Self> {
         let screen = match core.host.screen_with_layout(key).await {
             Err(error) if error.code() == Code::TabNotFound => return Err(engine_not_running(key)),

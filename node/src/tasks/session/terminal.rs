@@ -1,4 +1,4 @@
-//! The environment of every terminal, and the opening of terminals that run no engine.
+//! Builds the environment of every terminal, and opens the terminals that run no engine.
 
 use rove_engines::Launch;
 use rove_proto::ids::LeafId;
@@ -87,13 +87,13 @@ pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::St
 
 /// Opens terminals on behalf of one request.
 #[derive(Clone, Copy)]
-pub(crate) struct Opener<'a> {
+pub(crate) struct TerminalOpener<'a> {
     pub core: &'static Core,
     pub caller: &'a pb::Caller,
     pub generation: &'a str,
 }
 
-impl Opener<'_> {
+impl TerminalOpener<'_> {
     /// Starts any program but an engine in a tab, in place of any that is there. The caller holds the task's lock.
     pub(crate) async fn open_command(self, task: &Task, key: &TabKey, kind: TabKind) -> Result<()> {
         let request = self.start_request(task, key, &kind).await?;

@@ -1,6 +1,6 @@
 //! Adds answers to gates and the request for a report to a prompt, and records their delivery.
 
-use rove_engines::{Author, Route, clean};
+use rove_engines::{Author, PromptRoute, clean};
 use rove_proto::ids::GateId;
 
 use crate::model::supervision::{Delivery, DeliverySource, Status};
@@ -58,7 +58,7 @@ impl WrappedPrompt {
     }
 
     /// The whole text, made safe for this engine.
-    pub(super) fn text_for(&self, protocol: Protocol, route: Route) -> String {
+    pub(super) fn text_for(&self, protocol: Protocol, route: PromptRoute) -> String {
         protocol.prompt_text(&self.paragraphs, route)
     }
 

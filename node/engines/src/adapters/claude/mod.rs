@@ -1,4 +1,4 @@
-//! Claude Code.
+//! The adapter for Claude Code: how to launch it and read its screen.
 
 mod messages;
 mod records;
@@ -13,7 +13,7 @@ use crate::adapter::SignInCheck;
 use crate::adapters::prelude::*;
 use crate::composer::ends_in_menu_footer;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "claude",
     display_name: "Claude Code",
     models: Some(&["sonnet", "opus", "haiku"]),
@@ -23,7 +23,7 @@ static FACTS: Facts = Facts {
     records: Some(&records::RECORDS),
     home: Some(&HOME),
     syntax: Some(Syntax { mentions: Mentions::AtStartOfWord, ..Syntax::COMMON }),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "CLAUDE_CONFIG_DIR", default: ".claude", run_depth: 0, transcript_depth: Some(3) };
@@ -36,7 +36,7 @@ const APPEND_FILE: &str = "--append-system-prompt-file";
 pub(crate) struct Claude;
 
 impl Adapter for Claude {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

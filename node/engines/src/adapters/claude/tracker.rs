@@ -24,13 +24,13 @@ pub(super) struct ClaudeTracker {
     /// The state that the status file shows while it disagrees with the hooks, and since when.
     disagreement: Option<(State, i64)>,
     /// The background jobs that the last Stop hook listed.
-    jobs: Vec<Job>,
+    jobs: Vec<BackgroundJob>,
     jobs_ended_at: Option<i64>,
 }
 
 #[derive(Deserialize, Default)]
 #[serde(default)]
-struct Job {
+struct BackgroundJob {
     r#type: String,
     status: String,
     description: String,
@@ -46,12 +46,12 @@ struct Hook {
     error: String,
     last_assistant_message: String,
     tool_name: String,
-    background_tasks: Vec<Job>,
+    background_tasks: Vec<BackgroundJob>,
 }
 
 #[derive(Deserialize, Clone, Copy, PartialEq)]
 #[serde(rename_all = "lowercase")]
-enum Status {
+enum ClaudeStatus {
     Busy,
     Waiting,
     /// No turn is running, but a command that a turn started is.
@@ -62,7 +62,7 @@ enum Status {
 
 #[derive(Deserialize)]
 struct StatusFile {
-    status: Status,
+    status: ClaudeStatus,
 }
 
 impl Tracker for ClaudeTracker {
@@ -82,11 +82,11 @@ impl Tracker for ClaudeTracker {
 }
 
 impl ClaudeTracker {
-    fn follow_turn(&mut self, run: &Run, in_engine: bool, status: Option<Status>, reading: &mut Reading) {
+    fn follow_turn(&mut self, run: &Run, in_engine: bool, status: Option<ClaudeStatus>, reading: &mut Reading) {
         if let Some(stopped) = reading.bookmark.stopping_since {
             // Still busy after Stop: a queued prompt, or the user's own Stop hook, is keeping the turn going.
             let lagging = in_engine && time::age(stopped, time::now()) < TRANSCRIPT_LAG_MS;
-            let at_rest = status.is_none_or(|status| matches!(status, Status::AtRest | Status::Shell));
+            let at_rest = status.is_none_or(|status| matches!(status, ClaudeStatus::AtRest | ClaudeStatus::Shell));
             if at_rest && (!lagging || transcript_is_complete(reading)) {
                 return signals::complete_turn(reading, Signal::Hook);
             }
@@ -103,9 +103,9 @@ impl ClaudeTracker {
     }
 
     /// The status file tells whether a command runs, and the hook names it. `shown` has the names after a restart.
-    fn running_jobs(&mut self, status: Option<Status>, shown: Vec<String>, reading: &mut Reading) -> Vec<String> {
-        let has_command = status == Some(Status::Shell);
-        self.jobs.retain(|job| job.r#type != "shell" || status != Some(Status::AtRest));
+    fn running_jobs(&mut self, status: Option<ClaudeStatus>, shown: Vec<String>, reading: &mut Reading) -> Vec<String> {
+        let has_command = status == Some(ClaudeStatus::Shell);
+        self.jobs.retain(|job| job.r#type != "shell" || status != Some(ClaudeStatus::AtRest));
         let jobs: Vec<_> = self.jobs.iter().map(|job| job.description.chars().take(MAX_JOB_CHARS).collect()).collect();
         if !jobs.is_empty() || has_command {
             self.jobs_ended_at = None;
@@ -122,15 +122,15 @@ impl ClaudeTracker {
         Vec::new()
     }
 
-    fn cross_check(&mut self, status: Status, reading: &mut Reading) {
+    fn cross_check(&mut self, status: ClaudeStatus, reading: &mut Reading) {
         let is_mid_turn = !signals::is_at_rest(reading);
         let (implied, time_limit) = match status {
             // No delay, because a paste into a menu can approve something.
-            Status::Waiting => (State::PermissionNeeded, 0),
-            Status::Busy => (State::Running, DISAGREEMENT_MS),
+            ClaudeStatus::Waiting => (State::PermissionNeeded, 0),
+            ClaudeStatus::Busy => (State::Running, DISAGREEMENT_MS),
             _ if reading.source() == Some(Signal::Launch) => (State::Idle, LAUNCH_DISAGREEMENT_MS),
             _ if is_mid_turn || reading.state().is_none() => (State::Idle, DISAGREEMENT_MS),
-            Status::AtRest | Status::Shell => return self.disagreement = None,
+            ClaudeStatus::AtRest | ClaudeStatus::Shell => return self.disagreement = None,
         };
         if reading.state() == Some(implied) || reading.source() == Some(Signal::Screen) {
             return self.disagreement = None;
@@ -149,7 +149,7 @@ impl ClaudeTracker {
     }
 }
 
-fn read_hook(event: &pb::HookEvent, run: &Run, jobs: &mut Vec<Job>, reading: &mut Reading) {
+fn read_hook(event: &pb::HookEvent, run: &Run, jobs: &mut Vec<BackgroundJob>, reading: &mut Reading) {
     let Ok(hook) = serde_json::from_str::<Hook>(&event.payload) else { return };
     if !signals::is_own_hook(event, reading) {
         return;
@@ -215,7 +215,7 @@ fn reset_time(failed_at: i64, reading: &Reading) -> Option<i64> {
     }
 }
 
-fn read_status(run: &Run, pid: u32) -> Option<Status> {
+fn read_status(run: &Run, pid: u32) -> Option<ClaudeStatus> {
     let pid = if SandboxDir::of(&run.engine_home).is_some() { sandbox::inner_pid(pid)? } else { pid };
     let text = sandbox::read(&run.engine_home.join(format!("sessions/{pid}.json")), 1 << 20).ok()?;
     serde_json::from_slice::<StatusFile>(&text).ok().map(|file| file.status)

@@ -10,7 +10,7 @@ use crate::adapter::SignInCheck;
 use crate::adapters::prelude::*;
 use crate::composer::ends_in_menu_footer;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "codex",
     display_name: "Codex",
     foreign_models: &["claude-", "sonnet", "opus", "haiku", "gemini-", "kimi-"],
@@ -23,7 +23,7 @@ static FACTS: Facts = Facts {
     jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
     syntax: Some(Syntax { before_slash: Escape::Space, images: Images::OnALoneLine, ..Syntax::COMMON }),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "CODEX_HOME", default: ".codex", run_depth: 0, transcript_depth: Some(5) };
@@ -34,7 +34,7 @@ const NO_SANDBOX: [&str; 3] = ["danger-full-access", "--dangerously-bypass-appro
 pub(crate) struct Codex;
 
 impl Adapter for Codex {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

@@ -1,4 +1,4 @@
-//! GitHub Copilot CLI.
+//! The adapter for GitHub Copilot CLI: how to launch it and read its screen.
 
 mod messages;
 mod tracker;
@@ -8,7 +8,7 @@ use rove_runtime::save_json;
 use crate::adapters::prelude::*;
 use crate::composer::ends_in_menu_footer;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "copilot",
     display_name: "GitHub Copilot",
     effort_levels: &["none", "minimal", "low", "medium", "high", "xhigh", "max"],
@@ -17,7 +17,7 @@ static FACTS: Facts = Facts {
     jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
     syntax: Some(Syntax { before_shell: Escape::Backslash, mentions: Mentions::AfterAnySign, ..Syntax::COMMON }),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "COPILOT_HOME", default: ".copilot", run_depth: 0, transcript_depth: None };
@@ -29,7 +29,7 @@ const INSTRUCTION_FOLDERS: &str = "COPILOT_CUSTOM_INSTRUCTIONS_DIRS";
 pub(crate) struct Copilot;
 
 impl Adapter for Copilot {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

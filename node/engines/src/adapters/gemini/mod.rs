@@ -5,7 +5,7 @@ mod tracker;
 
 use crate::adapters::prelude::*;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "gemini",
     display_name: "Gemini CLI",
     models: Some(&["auto", "pro", "flash", "flash-lite"]),
@@ -16,7 +16,7 @@ static FACTS: Facts = Facts {
     jobs_on_screen: Some(jobs_above_composer),
     home: Some(&HOME),
     syntax: Some(Syntax { drops_paths: true, mentions: Mentions::Anywhere, ..Syntax::COMMON }),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome = EngineHome { variable: "GEMINI_CLI_HOME", default: "", run_depth: 1, transcript_depth: None };
 
@@ -25,7 +25,7 @@ const CONVERSATION_FLAGS: [&str; 4] = ["--session-id", "--session-file", "--resu
 pub(crate) struct Gemini;
 
 impl Adapter for Gemini {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

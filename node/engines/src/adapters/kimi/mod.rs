@@ -7,7 +7,7 @@ use rove_runtime::save_json;
 
 use crate::adapters::prelude::*;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "kimi",
     display_name: "Kimi Code",
     history: Some(&messages::FORMAT),
@@ -15,7 +15,7 @@ static FACTS: Facts = Facts {
     jobs_on_screen: Some(jobs_in_footer),
     home: Some(&HOME),
     syntax: Some(Syntax::COMMON),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "KIMI_CODE_HOME", default: ".kimi-code", run_depth: 2, transcript_depth: None };
@@ -27,7 +27,7 @@ const MAX_SLUG_CHARS: usize = 40;
 pub(crate) struct Kimi;
 
 impl Adapter for Kimi {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

@@ -3,7 +3,7 @@
 use super::{pi, plugin};
 use crate::adapters::prelude::*;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "opencode",
     display_name: "OpenCode",
     history: Some(&pi::FORMAT),
@@ -11,7 +11,7 @@ static FACTS: Facts = Facts {
     confirms_interrupt: true,
     home: Some(&HOME),
     syntax: Some(Syntax::COMMON),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "XDG_DATA_HOME", default: ".local/share", run_depth: 0, transcript_depth: None };
@@ -23,7 +23,7 @@ const CONVERSATION_FLAGS: [&str; 4] = ["--session", "-s", "--continue", "-c"];
 pub(crate) struct OpenCode;
 
 impl Adapter for OpenCode {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

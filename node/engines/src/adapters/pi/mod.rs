@@ -9,14 +9,14 @@ use crate::text::pad_argument;
 
 pub(super) use self::messages::FORMAT;
 
-static FACTS: Facts = Facts {
+static FACTS: EngineFacts = EngineFacts {
     id: "pi",
     display_name: "pi",
     effort_levels: THINKING_LEVELS,
     history: Some(&FORMAT),
     home: Some(&HOME),
     syntax: Some(Syntax { before_shell: Escape::Backslash, images: Images::Nowhere, ..Syntax::COMMON }),
-    ..Facts::TESTED
+    ..EngineFacts::TESTED
 };
 static HOME: EngineHome =
     EngineHome { variable: "PI_CODING_AGENT_DIR", default: ".pi/agent", run_depth: 0, transcript_depth: None };
@@ -28,7 +28,7 @@ const CONVERSATION_FLAGS: [&str; 8] =
 pub(crate) struct Pi;
 
 impl Adapter for Pi {
-    fn facts(&self) -> &'static Facts {
+    fn facts(&self) -> &'static EngineFacts {
         &FACTS
     }
 

@@ -16,13 +16,13 @@ pub(super) fn install(home: &Home, script: &str, mut settings: Value) -> Result<
 #[derive(Deserialize)]
 struct PluginReport {
     #[serde(flatten)]
-    step: Step,
+    step: PluginEvent,
     jobs: Option<Vec<String>>,
 }
 
 #[derive(Deserialize)]
 #[serde(tag = "event", rename_all = "snake_case")]
-enum Step {
+enum PluginEvent {
     Ready,
     Conversation { id: String, transcript: Option<PathBuf> },
     Prompt,
@@ -46,19 +46,19 @@ impl Tracker for PluginTracker {
             }
             let (at, source) = (event.at, Signal::Hook);
             match step {
-                Step::Ready => reading.become_ready(run, source),
-                Step::Conversation { id, transcript: Some(file) } => {
+                PluginEvent::Ready => reading.become_ready(run, source),
+                PluginEvent::Conversation { id, transcript: Some(file) } => {
                     signals::switch_conversation(run, &id, &file, reading);
                 }
-                Step::Conversation { transcript: None, .. } => reading.conversation = None,
-                Step::Prompt => signals::start_turn(run, at, source, reading),
-                Step::Working => reading.enter_at(at, State::Running, source, None),
-                Step::Asking { note } => signals::open_dialog(at, source, note.as_deref(), reading),
-                Step::Answered => signals::close_dialog(at, source, reading),
-                Step::Complete => reading.enter_at(at, State::TurnComplete, source, None),
-                Step::Interrupted => signals::interrupt_turn(at, source, reading),
-                Step::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
-                Step::Jobs => {}
+                PluginEvent::Conversation { transcript: None, .. } => reading.conversation = None,
+                PluginEvent::Prompt => signals::start_turn(run, at, source, reading),
+                PluginEvent::Working => reading.enter_at(at, State::Running, source, None),
+                PluginEvent::Asking { note } => signals::open_dialog(at, source, note.as_deref(), reading),
+                PluginEvent::Answered => signals::close_dialog(at, source, reading),
+                PluginEvent::Complete => reading.enter_at(at, State::TurnComplete, source, None),
+                PluginEvent::Interrupted => signals::interrupt_turn(at, source, reading),
+                PluginEvent::Failed { status, note } => reading.fail(at, source, &Failure::of(status, &note)),
+                PluginEvent::Jobs => {}
             }
             if let Some(jobs) = jobs {
                 reading.show_jobs(jobs);

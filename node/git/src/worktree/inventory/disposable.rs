@@ -110,12 +110,12 @@ async fn rules_added_by_task(worktree: &Repo, base: &str) -> Vec<Vec<u8>> {
 
 /// Paths relative to a checkout. A folder's path ends in a slash.
 #[derive(Default)]
-pub(super) struct Sorted {
+pub(super) struct IgnoredPaths {
     pub work: Vec<PathBuf>,
     pub disposable: Vec<PathBuf>,
 }
 
-enum Category {
+enum IgnoredKind {
     Empty,
     /// A link or an unchanged copy. It is kept if its folder also holds work.
     Replaceable,
@@ -123,10 +123,10 @@ enum Category {
     Mounted,
     Work,
     /// A folder with work in it, and also a cache or a mount.
-    Mixed(Sorted),
+    Mixed(IgnoredPaths),
 }
 
-struct Sorter<'a> {
+struct IgnoredClassifier<'a> {
     root: &'a Path,
     changes: &'a Changes,
     copies: CopyRecord,
@@ -134,10 +134,10 @@ struct Sorter<'a> {
 }
 
 /// Sorts the ignored entries of `changes`. Blocks.
-pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> io::Result<Sorted> {
-    let sorter = Sorter { root: repo.root(), changes, copies: CopyRecord::read(repo.git_dir()), named };
+pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> io::Result<IgnoredPaths> {
+    let sorter = IgnoredClassifier { root: repo.root(), changes, copies: CopyRecord::read(repo.git_dir()), named };
     let with_changes: HashSet<_> = changes.uncommitted.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-    let mut sorted = Sorted::default();
+    let mut sorted = IgnoredPaths::default();
     for entry in &changes.ignored {
         let entry: PathBuf = entry.components().collect();
         // Git lists the files of a cache one by one if the rule that ignores them is inside it, or is `*.pyc`.
@@ -145,73 +145,73 @@ pub(super) fn sort(repo: &Repo, changes: &Changes, named: &HashSet<PathBuf>) -> 
         let is_worked_in = |folder: &Path| changes.index.has_files_in(folder) || with_changes.contains(folder);
         let cache = above.find(|folder| is_tool_made(&sorter.root.join(folder)) && !is_worked_in(folder));
         match cache {
-            Some(cache) => sorter.add(&mut sorted, cache, Category::Cache),
+            Some(cache) => sorter.add(&mut sorted, cache, IgnoredKind::Cache),
             None => sorter.add(&mut sorted, &entry, sorter.classify(&entry)?),
         }
     }
-    Ok(Sorted { work: sorted.work, disposable: disk::outermost(sorted.disposable) })
+    Ok(IgnoredPaths { work: sorted.work, disposable: disk::outermost(sorted.disposable) })
 }
 
-impl Sorter<'_> {
-    fn classify(&self, path: &Path) -> io::Result<Category> {
+impl IgnoredClassifier<'_> {
+    fn classify(&self, path: &Path) -> io::Result<IgnoredKind> {
         if self.changes.mounts.iter().any(|mount| mount == path) {
-            return Ok(Category::Mounted);
+            return Ok(IgnoredKind::Mounted);
         }
         let place = self.root.join(path);
-        let Some(metadata) = place.symlink_metadata().if_found()? else { return Ok(Category::Empty) };
+        let Some(metadata) = place.symlink_metadata().if_found()? else { return Ok(IgnoredKind::Empty) };
         if self.named.contains(path) || metadata.is_dir() && is_tool_made(&place) {
-            Ok(Category::Cache)
+            Ok(IgnoredKind::Cache)
         } else if metadata.is_dir() {
             self.classify_folder(path)
         } else if metadata.is_symlink() || self.copies.has_unchanged(path, &metadata) {
-            Ok(Category::Replaceable)
+            Ok(IgnoredKind::Replaceable)
         } else {
             // A socket or a pipe holds no bytes.
-            Ok(if metadata.is_file() { Category::Work } else { Category::Empty })
+            Ok(if metadata.is_file() { IgnoredKind::Work } else { IgnoredKind::Empty })
         }
     }
 
-    fn classify_folder(&self, folder: &Path) -> io::Result<Category> {
+    fn classify_folder(&self, folder: &Path) -> io::Result<IgnoredKind> {
         let place = self.root.join(folder);
         let mut contents = Vec::new();
         for child in disk::children(&place)? {
             let path = folder.join(child.file_name());
             contents.push((self.classify(&path)?, path));
         }
-        let has = |test: fn(&Category) -> bool| contents.iter().any(|(category, _)| test(category));
+        let has = |test: fn(&IgnoredKind) -> bool| contents.iter().any(|(category, _)| test(category));
         let has_mount = self.changes.mounts.iter().any(|mount| mount.starts_with(folder));
-        let has_cache = has(|category| matches!(category, Category::Cache | Category::Mixed(_)));
-        if !has(|category| matches!(category, Category::Work | Category::Mixed(_))) {
-            let rest = if has(|category| matches!(category, Category::Replaceable)) {
-                Category::Replaceable
+        let has_cache = has(|category| matches!(category, IgnoredKind::Cache | IgnoredKind::Mixed(_)));
+        if !has(|category| matches!(category, IgnoredKind::Work | IgnoredKind::Mixed(_))) {
+            let rest = if has(|category| matches!(category, IgnoredKind::Replaceable)) {
+                IgnoredKind::Replaceable
             } else {
-                Category::Empty
+                IgnoredKind::Empty
             };
             return Ok(match (has_mount, has_cache) {
-                (true, _) => Category::Mounted,
-                (false, true) => Category::Cache,
+                (true, _) => IgnoredKind::Mounted,
+                (false, true) => IgnoredKind::Cache,
                 (false, false) => rest,
             });
         }
         // A repository is useful only in one piece.
         if !has_mount && (!has_cache || disk::is_checkout(&place)) {
-            return Ok(Category::Work);
+            return Ok(IgnoredKind::Work);
         }
-        let mut sorted = Sorted::default();
+        let mut sorted = IgnoredPaths::default();
         for (category, path) in contents {
-            let category = if matches!(category, Category::Replaceable) { Category::Work } else { category };
+            let category = if matches!(category, IgnoredKind::Replaceable) { IgnoredKind::Work } else { category };
             self.add(&mut sorted, &path, category);
         }
-        Ok(Category::Mixed(sorted))
+        Ok(IgnoredKind::Mixed(sorted))
     }
 
-    fn add(&self, sorted: &mut Sorted, path: &Path, category: Category) {
+    fn add(&self, sorted: &mut IgnoredPaths, path: &Path, category: IgnoredKind) {
         let named = || if disk::is_file(&self.root.join(path)) { path.to_owned() } else { path.join("") };
         match category {
-            Category::Empty | Category::Mounted => {}
-            Category::Replaceable | Category::Cache => sorted.disposable.push(named()),
-            Category::Work => sorted.work.push(named()),
-            Category::Mixed(Sorted { work, disposable }) => {
+            IgnoredKind::Empty | IgnoredKind::Mounted => {}
+            IgnoredKind::Replaceable | IgnoredKind::Cache => sorted.disposable.push(named()),
+            IgnoredKind::Work => sorted.work.push(named()),
+            IgnoredKind::Mixed(IgnoredPaths { work, disposable }) => {
                 sorted.work.extend(work);
                 sorted.disposable.extend(disposable);
             }

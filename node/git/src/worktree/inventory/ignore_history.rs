@@ -20,7 +20,7 @@ const MAX_NAMES: usize = 10_000;
 const MAX_NAMES_IN_A_FOLDER: usize = 1_000;
 
 /// A hash whose first byte is its [`KeyKind`].
-type Key = [u8; 8];
+type NameHash = [u8; 8];
 
 #[derive(Clone, Copy)]
 enum KeyKind {
@@ -30,30 +30,30 @@ enum KeyKind {
     WorkPath,
 }
 
-fn key(kind: KeyKind, bytes: &[u8]) -> Key {
-    let mut key: Key = Sha256::digest(bytes).first_chunk().copied().unwrap_or_default();
+fn key(kind: KeyKind, bytes: &[u8]) -> NameHash {
+    let mut key: NameHash = Sha256::digest(bytes).first_chunk().copied().unwrap_or_default();
     key[0] = kind as u8;
     key
 }
 
 /// A folder has the same key with and without a trailing slash.
-fn path_key(kind: KeyKind, path: &Path) -> Key {
+fn path_key(kind: KeyKind, path: &Path) -> NameHash {
     key(kind, path.components().as_path().as_os_str().as_bytes())
 }
 
 /// An inode's number alone would not do, since it is soon used again.
-fn inode_key(place: &Path) -> Option<Key> {
+fn inode_key(place: &Path) -> Option<NameHash> {
     let found = place.components().as_path().symlink_metadata().ok()?;
     let made = found.created().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?;
     Some(key(KeyKind::IgnoredInode, format!("{} {}", found.ino(), made.as_nanos()).as_bytes()))
 }
 
-fn in_folder_key(folder: Key, name: &OsStr) -> Key {
+fn in_folder_key(folder: NameHash, name: &OsStr) -> NameHash {
     key(KeyKind::IgnoredInFolder, &[&folder, name.as_bytes()].concat())
 }
 
 /// The keys that `path` would have if it were ignored.
-fn keys_of(root: &Path, path: &Path) -> impl Iterator<Item = Key> {
+fn keys_of(root: &Path, path: &Path) -> impl Iterator<Item = NameHash> {
     let in_folder = || Some(in_folder_key(inode_key(&root.join(path.parent()?))?, path.file_name()?));
     [Some(path_key(KeyKind::IgnoredPath, path)), inode_key(&root.join(path)), in_folder()].into_iter().flatten()
 }
@@ -64,7 +64,7 @@ pub(super) fn made_at(file: &Path) -> SystemTime {
 }
 
 pub(super) struct IgnoreHistory {
-    keys: HashSet<Key>,
+    keys: HashSet<NameHash>,
     /// When the listing was made, which is stored as the record file's modification time.
     pub at: SystemTime,
     has_ignored: bool,
@@ -80,7 +80,7 @@ impl IgnoreHistory {
             Err(error) => return Err(error),
             Ok(file) => (file.metadata()?.modified()?, rove_proto::limits::read(file, MAX_BYTES)?),
         };
-        let keys: HashSet<Key> = bytes.as_chunks().0.iter().copied().collect();
+        let keys: HashSet<NameHash> = bytes.as_chunks().0.iter().copied().collect();
         Ok(Self { has_ignored: !keys.iter().all(is_work), keys, at, looked_at: HashMap::new() })
     }
 
@@ -103,7 +103,7 @@ impl IgnoreHistory {
     }
 }
 
-fn is_work(key: &Key) -> bool {
+fn is_work(key: &NameHash) -> bool {
     key[0] == KeyKind::WorkPath as u8
 }
 
@@ -135,7 +135,7 @@ pub(in crate::worktree) async fn remember(
 }
 
 /// The keys of the files nearest to the `top`, among `room` entries.
-fn first_names(root: &Path, top: &Path, mut room: usize, mounted: &[PathBuf]) -> Vec<Key> {
+fn first_names(root: &Path, top: &Path, mut room: usize, mounted: &[PathBuf]) -> Vec<NameHash> {
     let (mut keys, mut folders) = (Vec::new(), VecDeque::from([top.to_owned()]));
     while let Some(folder) = folders.pop_front().filter(|_| room > 0) {
         let place = root.join(&folder);

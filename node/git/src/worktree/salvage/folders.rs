@@ -11,12 +11,12 @@ pub(super) const SALVAGE: &str = "salvage";
 
 /// Records where a salvaged folder came from, in a hidden file beside that folder.
 #[derive(Serialize, Deserialize)]
-pub(super) struct Label {
+pub(super) struct SalvageLabel {
     pub repo: PathBuf,
     pub branch: String,
 }
 
-impl Label {
+impl SalvageLabel {
     pub(super) fn file_of(folder: &Path) -> PathBuf {
         disk::beside(folder, "json")
     }
@@ -42,7 +42,7 @@ impl Salvage {
     ) -> Result<Moved> {
         let own_name = naming::slug(&naming::words(&from.file_name().unwrap_or_default().to_string_lossy()));
         let name = format!("{}-{own_name}", self.name.replace('/', "-"));
-        let (git, label) = (git.clone(), Label { repo: repo.to_owned(), branch: self.branch.clone() });
+        let (git, label) = (git.clone(), SalvageLabel { repo: repo.to_owned(), branch: self.branch.clone() });
         let moved = disk::run(from, move |from| {
             move_into(&git.state(SALVAGE), &name, &label, from, &paths).or_else(|_| {
                 places::note(&git, PlaceKind::Folder, &fallback)?;
@@ -54,7 +54,7 @@ impl Salvage {
 }
 
 /// Fails only if nothing has moved.
-fn move_into(parent: &Path, name: &str, label: &Label, from: &Path, paths: &[PathBuf]) -> io::Result<Moved> {
+fn move_into(parent: &Path, name: &str, label: &SalvageLabel, from: &Path, paths: &[PathBuf]) -> io::Result<Moved> {
     let to = new_folder(parent, name)?;
     let (mut folders, mut failure) = (BTreeSet::new(), None);
     for path in paths {
@@ -73,7 +73,7 @@ fn move_into(parent: &Path, name: &str, label: &Label, from: &Path, paths: &[Pat
     };
     let failure = failure.or(secure_and_sync().err());
     // On a full disk the files matter more than their label.
-    let _ = serde_json::to_vec(label).map(|label| disk::replace(&Label::file_of(&to), &label));
+    let _ = serde_json::to_vec(label).map(|label| disk::replace(&SalvageLabel::file_of(&to), &label));
     Ok(Moved { to, failure })
 }
 

@@ -2,7 +2,7 @@ use rove_proto::pb::{BudgetExtension, DelegationStatus as Status};
 
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
-use crate::model::delegation::{Delegation, Ending, Purpose, Stage};
+use crate::model::delegation::{Delegation, Ending, PromptPurpose, Stage};
 use crate::model::supervision::GateAnswer;
 
 const MAX_ANSWER_CHARS: usize = 4_000;
@@ -42,7 +42,7 @@ fn apply_ruling(delegation: &mut Delegation, ruling: BudgetExtension) -> Status 
             delegation.meter.extend(delegation.policy.budget);
             delegation.stage = Stage::Running;
             if delegation.pending_prompts.is_empty() {
-                delegation.order(Purpose::GoOn, 0);
+                delegation.order(PromptPurpose::GoOn, 0);
             }
             return Status::Running;
         }

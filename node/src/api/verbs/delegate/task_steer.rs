@@ -1,6 +1,6 @@
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
-use crate::model::delegation::{Delegation, Purpose, Stage};
+use crate::model::delegation::{Delegation, PromptPurpose, Stage};
 
 const MAX_STEER_CHARS: usize = 50_000;
 
@@ -20,7 +20,7 @@ pub(crate) async fn task_steer(call: Call, request: pb::TaskSteerRequest) -> Res
         if it.pending_prompts.len() >= MAX_PENDING_PROMPTS {
             return refuse(&format!("{MAX_PENDING_PROMPTS} instructions are waiting for the child already"));
         }
-        it.order(Purpose::Steer(request.instructions), 0);
+        it.order(PromptPurpose::Steer(request.instructions), 0);
         tx.answer(&call.request, pb::TaskSteerReply { task_id: request.task_id, status, accepted: true })
     };
     let reply = core.store.change_delegation(&delegation.task, steer).await?;

@@ -5,14 +5,14 @@ use rove_runtime::daemon::Daemon;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::host::Host;
+use crate::tasks::host::PtyClient;
 use crate::tasks::view;
 
 const NODE_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_PROCESSES: usize = 256;
 
 pub(crate) async fn inspect(home: Home, request: InspectRequest) -> Result<InspectReply> {
-    let host = Host::new(&home);
+    let host = PtyClient::new(&home);
     let only = request.task_id.clone();
     let (node, list) = tokio::join!(ask_node(&home, request), host.list(only.iter().cloned().collect()));
     let has_no_host = matches!(list, Ok(None));

@@ -1,11 +1,11 @@
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate, System};
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::host::Host;
+use crate::tasks::host::PtyClient;
 use crate::tasks::view;
 
 pub(crate) async fn pty_list(home: Home, _: pb::PtyListRequest) -> Result<pb::PtyListReply> {
-    let Ok(Some(list)) = Host::new(&home).list(Vec::new()).await else { return Ok(pb::PtyListReply::default()) };
+    let Ok(Some(list)) = PtyClient::new(&home).list(Vec::new()).await else { return Ok(pb::PtyListReply::default()) };
     let session = |info: pb::SessionInfo| pb::PtySession {
         alive: info.stage() != pb::Stage::Ended,
         exit: view::exit(&info),

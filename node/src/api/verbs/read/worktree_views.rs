@@ -1,4 +1,4 @@
-//! What the `worktree-` verbs that read files share.
+//! Finds and opens the repository that a `worktree-` verb reads.
 
 use rove_git::worktree::diff::Comparison;
 

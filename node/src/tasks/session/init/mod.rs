@@ -12,7 +12,7 @@ use rove_proto::user_text;
 
 use self::interpreter::Interpreter;
 pub(crate) use self::outcome::{failure, follow, note_failed_start, note_failure, note_start, wait_for_script};
-use crate::model::supervision::{Init, Problem};
+use crate::model::supervision::{Init, StartupProblem};
 use crate::tasks::prelude::*;
 
 const SCRIPT: &str = ".rove/init.sh";
@@ -28,7 +28,7 @@ pub(crate) struct PreparedScript {
 
 impl PreparedScript {
     pub(super) fn state(&self, generation: &str) -> Option<Init> {
-        let refused = self.refusal.clone().map(|note| Init::NotApproved(Problem { at: time::now(), note }));
+        let refused = self.refusal.clone().map(|note| Init::NotApproved(StartupProblem { at: time::now(), note }));
         refused.or_else(|| self.stage.as_ref().map(|_| Init::Running { generation: generation.to_owned() }))
     }
 }

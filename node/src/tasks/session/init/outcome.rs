@@ -3,7 +3,7 @@
 use rove_proto::pb::Stage;
 use rove_runtime::background;
 
-use crate::model::supervision::{Init, Problem, Startup};
+use crate::model::supervision::{Init, StartupProblem, Startup};
 use crate::tasks::prelude::*;
 
 const LAST_LINES: usize = 12;
@@ -35,7 +35,7 @@ pub(crate) async fn note_failed_start(core: &Core, id: &TaskId, error: &Error) {
 }
 
 pub(crate) async fn note_failure(core: &Core, id: &TaskId, error: &Error) {
-    let failure = Problem { at: time::now(), note: error.message.clone() };
+    let failure = StartupProblem { at: time::now(), note: error.message.clone() };
     change(core, id, move |startup| startup.failure = Some(failure.clone())).await;
 }
 
@@ -60,7 +60,7 @@ async fn record_end(core: &Core, key: TabKey, generation: String) {
             _ => sleep(RETRY_PAUSE).await,
         }
     };
-    let failure = info.as_ref().and_then(failure).map(|note| Init::Failed(Problem { at: time::now(), note }));
+    let failure = info.as_ref().and_then(failure).map(|note| Init::Failed(StartupProblem { at: time::now(), note }));
     let running = Some(Init::Running { generation });
     let end = move |startup: &mut Startup| {
         if startup.init == running {
