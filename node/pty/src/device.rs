@@ -60,15 +60,19 @@ pub(super) struct Pty {
     read_bytes: AtomicUsize,
 }
 
+/// Opens a pseudo-terminal. Returns its master, which does not block, and its slave.
+pub fn open_pty() -> io::Result<(OwnedFd, OwnedFd)> {
+    let pair = native_pty_system().openpty(PtySize::default()).map_err(io::Error::other)?;
+    let (master, name) = pair.master.as_raw_fd().zip(pair.master.tty_name()).ok_or(Errno::NOTTY)?;
+    // SAFETY: `pair` keeps the descriptor open until this function returns.
+    let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
+    rustix::io::ioctl_fionbio(&master, true)?;
+    Ok((master, rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?))
+}
+
 impl Pty {
     pub(super) fn open() -> io::Result<Self> {
-        let pair = native_pty_system().openpty(PtySize::default()).map_err(io::Error::other)?;
-        let (master, name) = pair.master.as_raw_fd().zip(pair.master.tty_name()).ok_or(Errno::NOTTY)?;
-        // SAFETY: `pair` keeps the descriptor open until this function returns.
-        let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
-        rustix::io::ioctl_fionbio(&master, true)?;
-        let slave = rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?;
-
+        let (master, slave) = open_pty()?;
         let mut settings = termios::tcgetattr(&slave)?;
         settings.input_modes |= InputModes::IUTF8;
         termios::tcsetattr(&slave, OptionalActions::Now, &settings)?;

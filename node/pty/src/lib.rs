@@ -41,6 +41,7 @@ use std::os::unix::net::UnixListener;
 use rove_runtime::daemon::{self, Claim, Daemon};
 use rove_runtime::prelude::*;
 
+pub use self::device::open_pty;
 use self::exit_records::ExitRecords;
 use self::host::Host;
 pub use self::keys::detach_key;

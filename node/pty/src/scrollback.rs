@@ -17,7 +17,8 @@ const SAVE_INTERVAL: Duration = Duration::from_millis(500);
 
 /// Saves the session's output until `stop`, and then saves the rest. No timer runs while the session prints nothing.
 pub(super) async fn save_until(session: Arc<Session>, path: PathBuf, mut stop: oneshot::Receiver<()>) {
-    let (mut printed, mut file) = (session.printed.subscribe(), ScrollbackFile { path, held: None, has_failed: false });
+    let mut printed = session.printed.subscribe();
+    let mut file = ScrollbackFile { path, held: None, has_failed: false };
     // The session may have printed already.
     printed.mark_changed();
     loop {
@@ -57,7 +58,8 @@ impl ScrollbackFile {
             (SavedOutput { start, size, output: ring.read(start, usize::MAX) }, continued)
         };
         let end = saved.start + saved.output.len() as u64;
-        let (path, held) = (self.path.clone(), (continued.map_or(saved.start, |(start, ..)| start), end, saved.size));
+        let path = self.path.clone();
+        let held = (continued.map_or(saved.start, |(start, ..)| start), end, saved.size);
         let write = move || match continued {
             Some(_) => File::options().append(true).open(path)?.write_all(&saved.output),
             None => saved.write(&path),

@@ -1,6 +1,6 @@
 //! Finds and ends the processes that belong to some sessions.
 
-use rove_os::sweep::{self, Identity, ChildReaping, basics, identity, stamp_of, variable_of};
+use rove_os::sweep::{self, ChildReaping, Identity, basics, identity, stamp_of, variable_of};
 use rove_runtime::prelude::*;
 use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
 
@@ -33,7 +33,8 @@ pub(super) fn sweep_orphans(home: &Home, generations: &[String]) -> Result<()> {
     if generations.is_empty() {
         return Ok(());
     }
-    let (mark, stamps) = (host_mark(home), Vec::from_iter(generations.iter().map(|generation| stamp(generation))));
+    let mark = host_mark(home);
+    let stamps = Vec::from_iter(generations.iter().map(|generation| stamp(generation)));
     sweep::end_everywhere(|process| {
         let is_marked = || stamp_of(process).is_some_and(|stamp| stamps.contains(&stamp));
         match variable_of(process, sweep::VARIABLE) {

@@ -1,13 +1,10 @@
 //! Runs one command for an agent on another machine, in its own session, on pipes or on a terminal.
 
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::os::unix::process::ExitStatusExt;
 
-use portable_pty::{PtySize, native_pty_system};
 use rove_os::sweep::Tracked;
 use rove_proto::pb::ExecSignal;
-use rustix::fs::{Mode, OFlags};
-use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::termios::{self, Winsize};
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -107,13 +104,9 @@ fn start_session(has_terminal: bool) -> io::Result<()> {
 
 /// Returns the node's end of the terminal and the program's end.
 fn open_terminal(size: pb::Size) -> io::Result<(OwnedFd, OwnedFd)> {
-    let pair = native_pty_system().openpty(PtySize::default()).map_err(io::Error::other)?;
-    let (master, name) = pair.master.as_raw_fd().zip(pair.master.tty_name()).ok_or(Errno::NOTTY)?;
-    // SAFETY: `pair` keeps the descriptor open until this function returns.
-    let master = unsafe { BorrowedFd::borrow_raw(master) }.try_clone_to_owned()?;
-    rustix::io::ioctl_fionbio(&master, true)?;
+    let (master, slave) = rove_pty::open_pty()?;
     resize(&master, size);
-    Ok((master, rustix::fs::open(name, OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC, Mode::empty())?))
+    Ok((master, slave))
 }
 
 fn resize(terminal: &OwnedFd, size: pb::Size) {

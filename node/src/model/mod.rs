@@ -25,10 +25,15 @@ pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};
 pub(crate) use note::Note;
 pub(crate) use prompt::{HeldPrompt, OutboxEntry, OutboxMessage, Prompt, PromptWrapper};
-pub(crate) use routine::{BriefedConversation, RoutineNotice, Routine, RoutineRun, WebhookEvent};
+pub(crate) use routine::{BriefedConversation, Routine, RoutineNotice, RoutineRun, WebhookEvent};
 pub(crate) use tab::{Address, Tab, TabKey, TabKind};
 pub(crate) use task::{
     AttachedPull, Checklist, DeleteScope, Deletion, Report, Task, VerifyResult, is_child_of, worktree_parts,
 };
 pub(crate) use turn::{TURNS_KEPT, TabConversation, Turn};
 pub(crate) use workspace::{Backend, ExtraRepo, Remote, Sandbox, TaskRepo, Workspace, WorkspaceState};
+
+/// The text of a variant without data, as its enum's `#[serde(rename_all)]` spells it.
+pub(crate) fn variant_name(variant: impl serde::Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}

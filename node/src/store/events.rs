@@ -41,8 +41,9 @@ impl Store {
     pub(crate) async fn log_after(&self, after: u64) -> Result<Vec<LoggedEvent>> {
         let query = "SELECT seq, at, record FROM events WHERE seq > ? ORDER BY seq LIMIT ?";
         let page = (after.cast_signed(), BATCH);
-        let logged =
-            |(seq, at, record): (i64, i64, String)| Ok(LoggedEvent { seq: seq.cast_unsigned(), at, event: parse(&record)? });
+        let logged = |(seq, at, record): (i64, i64, String)| {
+            Ok(LoggedEvent { seq: seq.cast_unsigned(), at, event: parse(&record)? })
+        };
         self.database.run(move |sql| rows(sql, query, page)?.into_iter().map(logged).collect()).await
     }
 

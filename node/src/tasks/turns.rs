@@ -100,7 +100,9 @@ fn read_new_turns(
     }
     let mut next = tally.clone();
     let read = history::records_after(transcript, tally.offset, records.needles, |record| {
-        (records.mark)(&record).and_then(|mark| next.take(mark)).into_iter().for_each(&mut on_turn);
+        if let Some(turn) = (records.mark)(&record).and_then(|mark| next.take(mark)) {
+            on_turn(turn);
+        }
     });
     match read {
         Ok(end) => {

@@ -59,7 +59,8 @@ impl Counter {
     fn entry(&self, path: &Path, format: &'static Format) -> Arc<CountedFile> {
         let mut files = self.files.lock();
         let known = files.iter().position(|entry| entry.path == path && ptr::eq(entry.format, format));
-        let fresh = || Arc::new(CountedFile { path: path.into(), format, tally: Mutex::new(Some(CountProgress::default())) });
+        let fresh =
+            || Arc::new(CountedFile { path: path.into(), format, tally: Mutex::new(Some(CountProgress::default())) });
         let entry = known.and_then(|at| files.remove(at)).unwrap_or_else(fresh);
         files.push_front(entry.clone());
         files.truncate(MAX_FILES);

@@ -79,7 +79,10 @@ fn misreading(protocol: Protocol, text: &str, route: PromptRoute, author: Author
         (name.is_some_and(|name| !name.contains('/')), "runs a slash command"),
         (protocol != Codex && ["exit", ":q", ":q!"].contains(&trimmed), "quits"),
         (author == Author::Other && attaches, "attaches a file"),
-        (route == PromptRoute::Paste && (last_word.ends_with('\\') || last_word.starts_with(['@', '$'])), "takes the Enter"),
+        (
+            route == PromptRoute::Paste && (last_word.ends_with('\\') || last_word.starts_with(['@', '$'])),
+            "takes the Enter",
+        ),
     ];
     faults.into_iter().find_map(|(holds, fault)| holds.then_some(fault))
 }

@@ -91,7 +91,8 @@ pub async fn file(
     body: &str,
     label: &str,
 ) -> Result<(String, Option<u32>), IssueError> {
-    let (path, input) = (format!("repos/{repo}/issues"), json!({"title": title, "body": body, "labels": [label]}));
+    let path = format!("repos/{repo}/issues");
+    let input = json!({"title": title, "body": body, "labels": [label]});
     let issue = ask(gh, &["api", &path, "--hostname", super::HOST, "--input=-"], &input.to_string()).await?;
     Ok((text(&issue["html_url"]), count(&issue["number"])))
 }

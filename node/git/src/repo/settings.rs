@@ -25,7 +25,8 @@ pub(crate) async fn remote_settings(root: &Path) -> Option<BTreeMap<String, Stri
             Ok(repo) => repo.config().ok()?,
             Err(_) => git2::Config::open(&root.join(".git/config").canonicalize().ok()?).ok()?,
         };
-        let (mut found, text) = (BTreeMap::new(), |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned());
+        let mut found = BTreeMap::new();
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let keep = |entry: &git2::ConfigEntry<'_>| {
             found.extend(entry.has_value().then(|| (text(entry.name_bytes()), text(entry.value_bytes()))));
         };

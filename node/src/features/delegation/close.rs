@@ -7,7 +7,7 @@ use rove_proto::pull_request::NOTHING_CHANGED;
 use rove_runtime::background::Pauses;
 use tokio::time::Instant;
 
-use super::{DISK_FULL, Delegations, NextStep, pull, until};
+use super::{DISK_FULL, Delegations, NextStep, until};
 use crate::features::prelude::*;
 use crate::model::delegation::{Ending, PromptPurpose, Stage};
 use crate::tasks::sandbox;
@@ -80,7 +80,7 @@ pub(super) async fn close(
     let _ = timeout(METER_TIMEOUT, until(core, id, |it| !it.meter.is_waiting_for_replies())).await;
     let is_pushed = ending.status == Status::Completed;
     let now = super::find(core, id.as_str()).await?;
-    let described = pull::conclude(delegations, &now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
+    let described = delegations.describe(&now, &ending, work.head.as_deref().filter(|_| is_pushed)).await;
 
     let finish = move |it: &mut Delegation, tx: &mut Tx<'_>| {
         super::warn_all(it, errors.iter().map(|error| untrusted::mark(&error.message)));
@@ -148,7 +148,7 @@ async fn push(delegations: &Delegations, delegation: &Delegation, task: &Task, h
     let mut pauses = Pauses::new(Duration::from_secs(1), LONGEST_PUSH_PAUSE);
     let mut is_first_failure = true;
     loop {
-        let Err(failed) = pull::push(delegations, delegation, &repo, task, head).await else { return Ok(()) };
+        let Err(failed) = delegations.push(delegation, &repo, task, head).await else { return Ok(()) };
         let time_limit = match failed.code() {
             // A team member's work can reach its pull request only by this push, so wait for a sign-in.
             Code::GithubSignedOut if delegation.verified_head().is_some() => SIGN_IN_TIMEOUT,

@@ -18,6 +18,7 @@ use rove_runtime::background::{self, Pauses};
 
 use crate::features::prelude::*;
 use crate::model::delegation::{Ending, Stage};
+use crate::store::Change;
 use crate::tasks::create;
 
 /// A step that has failed this often in a row fails the task.
@@ -109,11 +110,7 @@ pub(crate) async fn fail_for_full_disk(core: &Core, task: &TaskId, why: &str) ->
     end(core, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
 }
 
-async fn update(
-    core: &Core,
-    task: &TaskId,
-    change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
-) -> Result<()> {
+async fn update(core: &Core, task: &TaskId, change: impl Change<Delegation>) -> Result<()> {
     let apply = |it: &mut Delegation, _: &mut Tx<'_>| {
         change(it);
         Ok(())
@@ -122,11 +119,7 @@ async fn update(
 }
 
 /// Makes a change, unless the task has begun to end meanwhile.
-async fn advance(
-    core: &Core,
-    task: &TaskId,
-    change: impl FnOnce(&mut Delegation) + Clone + Send + 'static,
-) -> Result<NextStep> {
+async fn advance(core: &Core, task: &TaskId, change: impl Change<Delegation>) -> Result<NextStep> {
     let unless_ending = move |it: &mut Delegation| {
         if it.ending().is_none() {
             change(it);

@@ -95,7 +95,7 @@ async fn publish(
     if clone.tip("HEAD").await?.as_ref() == Some(&checkout.base_commit) {
         sandboxed::commit(&clone, &format!("Start: {title}")).await?;
     }
-    pull::push(delegations, delegation, repo, task, &sandboxed::export(repo, checkout).await?).await?;
+    delegations.push(delegation, repo, task, &sandboxed::export(repo, checkout).await?).await?;
     fail_point!("delegation.pushed");
 
     let draft =

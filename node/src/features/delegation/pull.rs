@@ -44,41 +44,30 @@ pub(crate) async fn of(core: &Core, delegation: &Delegation) -> Result<PullReque
     pull_request::at(core.environment(&[]).await, delegation.pull.as_ref().ok_or_else(none)?)
 }
 
-pub(super) async fn push(
-    delegations: &Delegations,
-    delegation: &Delegation,
-    repo: &Repo,
-    task: &Task,
-    tip: &str,
-) -> Result<()> {
-    let core = delegations.core;
-    if !delegation.policy.is_members() {
-        let target = PushTarget::new(REMOTE, &task.checkout().branch);
-        return publishing::push_scanned(core, repo, task, &target, tip).await;
+impl Delegations {
+    pub(super) async fn push(&self, delegation: &Delegation, repo: &Repo, task: &Task, tip: &str) -> Result<()> {
+        if !delegation.policy.is_members() {
+            let target = PushTarget::new(REMOTE, &task.checkout().branch);
+            return publishing::push_scanned(self.core, repo, task, &target, tip).await;
+        }
+        let push = async { self.github_requests.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
+        publishing::scan_and_push(self.core, repo, task, (&delegation.base_commit, tip), push).await
     }
-    let push = async { delegations.github_requests.ask(&task.id, Action::Push(tip.to_owned())).await.map(drop) };
-    publishing::scan_and_push(core, repo, task, (&delegation.base_commit, tip), push).await
-}
 
-/// Writes how the task ended into the pull request's description.
-pub(super) async fn conclude(
-    delegations: &Delegations,
-    delegation: &Delegation,
-    ending: &Ending,
-    pushed: Option<&str>,
-) -> Result<()> {
-    let core = delegations.core;
-    if delegation.pull.is_none() {
-        return Ok(());
-    }
-    let secrets = secrets(core).await;
-    let mut masked = delegation.clone();
-    masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
-    let shows_cost = Settings::read(&core.home).await?.get(settings::SHOW_COST)?;
-    let request =
-        pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
-    match delegation.policy.is_members() {
-        true => delegations.github_requests.ask(&delegation.task, Action::Describe(request)).await.map(drop),
-        false => of(core, delegation).await?.describe(&request).await,
+    /// Writes how the task ended into the pull request's description.
+    pub(super) async fn describe(&self, delegation: &Delegation, ending: &Ending, pushed: Option<&str>) -> Result<()> {
+        if delegation.pull.is_none() {
+            return Ok(());
+        }
+        let secrets = secrets(self.core).await;
+        let mut masked = delegation.clone();
+        masked.summary = masked.summary.map(|summary| secrets.mask(&summary));
+        let shows_cost = Settings::read(&self.core.home).await?.get(settings::SHOW_COST)?;
+        let request =
+            pb::DescribePull { section: section(&masked, Some(ending), shows_cost), pushed: pushed.map(Into::into) };
+        match delegation.policy.is_members() {
+            true => self.github_requests.ask(&delegation.task, Action::Describe(request)).await.map(drop),
+            false => of(self.core, delegation).await?.describe(&request).await,
+        }
     }
 }

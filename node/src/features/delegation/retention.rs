@@ -5,7 +5,7 @@ use rove_proto::pb::DelegationStatus as Status;
 use crate::features::prelude::*;
 use crate::model::DeleteScope;
 use crate::model::delegation::Stage;
-use crate::tasks::session::rest::{self, RestCheck};
+use crate::tasks::session::rest;
 use crate::tasks::{deletion, tree};
 
 /// Deletes all but the latest few. Each task's result and branch are kept, and its other files are salvaged.
@@ -37,7 +37,7 @@ async fn old_failures(core: &Core) -> Result<Vec<Arc<Task>>> {
 }
 
 async fn delete(core: &'static Core, task: &Arc<Task>) -> Result<()> {
-    rest::require(core, std::slice::from_ref(&task.id), RestCheck { unattended: true, ..Default::default() }).await?;
+    rest::require_unused(core, &task.id).await?;
     let scope = DeleteScope { force: true, ..Default::default() };
     let begun = deletion::begin(core, core.git(&[]).await, vec![task.clone()], scope, None).await?;
     for (task, deleted) in begun.outcomes.await.map_err(Error::internal)? {

@@ -8,9 +8,9 @@ use rove_proto::research::WebTool;
 
 use super::{Delegations, NextStep, advance, end, view};
 use crate::features::prelude::*;
-use crate::model::Prompt;
 use crate::model::delegation::{Ending, PendingPrompt, PromptPurpose, Stage};
 use crate::model::supervision::{Busy, Delivery, Gate, MissingCause, Status};
+use crate::model::{Prompt, variant_name};
 use crate::tasks::session::WhenBlocked;
 
 const MAX_EXTENSIONS: u32 = 2;
@@ -184,7 +184,9 @@ async fn pass_on_answers(core: &'static Core, task: &Task) -> Result<NextStep> {
         Err(gone) if gone.code() == Code::EngineNotRunning => {
             advance(core, &task.id, |it| it.order(PromptPurpose::GoOn, 0)).await
         }
-        Err(busy) if matches!(busy.code(), Code::NotDelivered | Code::AwaitingPermission) => Ok(NextStep::In(RETRY_PAUSE)),
+        Err(busy) if matches!(busy.code(), Code::NotDelivered | Code::AwaitingPermission) => {
+            Ok(NextStep::In(RETRY_PAUSE))
+        }
         Err(cause) => Err(cause),
     }
 }
@@ -215,7 +217,7 @@ async fn after_turn(
             cause: MissingCause::Interrupted | MissingCause::SessionEnd | MissingCause::Stalled, ..
         } => (Some("(The turn stopped before it was finished. Say how to go on.)".to_owned()), true, None),
         Status::Missing { cause, note, .. } => {
-            return retry_turn(core, delegation, note.as_deref().unwrap_or(cause.name())).await;
+            return retry_turn(core, delegation, &note.clone().unwrap_or_else(|| variant_name(cause))).await;
         }
         _ => {
             let report = core.store.reports(&task.id).await?.remove(last.id.as_str()).unwrap_or_default();

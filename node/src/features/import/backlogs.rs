@@ -2,16 +2,12 @@
 
 use rove_proto::pb::{ImportedTask, Issue, IssueStatus};
 
-use super::{files, outcome, record, skip};
+use super::{Import, files, outcome, record, skip};
 use crate::features::prelude::*;
 
 const FILE: &str = "issues.json";
 
-pub(super) async fn import(
-    core: &'static Core,
-    earlier: &BTreeSet<String>,
-    dry_run: bool,
-) -> Result<Vec<ImportedTask>> {
+pub(super) async fn import(&Import { core, ref earlier, dry_run, .. }: &Import) -> Result<Vec<ImportedTask>> {
     let rows = match blocking(|| Ok(files::collection(&core.home, FILE, "repos"))).await? {
         Ok(rows) => rows,
         Err(why) => return Ok(vec![outcome(FILE.to_owned(), String::new(), Some(Err(why)))]),

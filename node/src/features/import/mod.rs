@@ -20,6 +20,8 @@ static IMPORT_LOCK: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 
 struct Import {
     core: &'static Core,
+    /// The keys of what earlier runs have imported.
+    earlier: BTreeSet<String>,
     git: Git,
     settings: Settings,
     transcripts: Transcripts,
@@ -39,10 +41,10 @@ pub(crate) async fn import(core: &'static Core, dry_run: bool) -> Result<ImportR
     });
 
     let environment = core.environment(&[]).await;
-    let earlier = core.store.imported().await?;
     let folders = rows.iter().filter_map(|row| row["worktreePath"].as_str()).map(Into::into).collect();
     let mut import = Import {
         core,
+        earlier: core.store.imported().await?,
         git: core.git_in(&environment),
         settings: Settings::read(&core.home).await?,
         transcripts: Transcripts::new(environment, folders),
@@ -52,11 +54,11 @@ pub(crate) async fn import(core: &'static Core, dry_run: bool) -> Result<ImportR
     let mut tasks = Vec::new();
     for row in rows {
         let line = |key: &str| row[key].as_str().and_then(title::flatten).unwrap_or_default();
-        let imported = if earlier.contains(&line("id")) { None } else { Some(import.import_task(&row).await) };
+        let imported = if import.earlier.contains(&line("id")) { None } else { Some(import.import_task(&row).await) };
         tasks.push(outcome(line("id"), line("title"), imported));
     }
-    let routines = routines::import(core, &earlier, !running.is_empty(), dry_run).await?;
-    let backlogs = backlogs::import(core, &earlier, dry_run).await?;
+    let routines = routines::import(&import, !running.is_empty()).await?;
+    let backlogs = backlogs::import(&import).await?;
     Ok(ImportReply { tasks, left, running, routines, backlogs })
 }
 

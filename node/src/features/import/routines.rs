@@ -3,19 +3,15 @@
 use rove_proto::ids::RoutineId;
 use rove_proto::pb::{ImportedTask, RoutineUpdateRequest};
 
-use super::{files, outcome, record, skip};
+use super::{Import, files, outcome, record, skip};
 use crate::features::prelude::*;
 use crate::features::routines::edit;
 
 const FILE: &str = "automations.json";
 
 /// `pauses` imports them paused, because the original Rove is running and still fires them.
-pub(super) async fn import(
-    core: &'static Core,
-    earlier: &BTreeSet<String>,
-    pauses: bool,
-    dry_run: bool,
-) -> Result<Vec<ImportedTask>> {
+pub(super) async fn import(import: &Import, pauses: bool) -> Result<Vec<ImportedTask>> {
+    let &Import { core, ref earlier, dry_run, .. } = import;
     let saved = blocking(|| Ok(files::collection(&core.home, FILE, "automations"))).await?;
     let rows = match saved {
         Ok(rows) => rows,

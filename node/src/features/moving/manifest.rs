@@ -111,7 +111,15 @@ pub(super) async fn pack(
         let held = core.store.all_held(&task.first_tab()).await?;
         let reports = core.store.reports(id).await?;
         let engine_was_running = running.contains(id);
-        manifest.members.push(MovingTask { task, tab, engine_was_running, held, reports, packed: checkouts, transcript });
+        manifest.members.push(MovingTask {
+            task,
+            tab,
+            engine_was_running,
+            held,
+            reports,
+            packed: checkouts,
+            transcript,
+        });
     }
     let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::fingerprint).collect();
     let encoded = blocking(move || serde_json::to_vec(&manifest).describe("encode the task's records")).await?;

@@ -105,8 +105,8 @@ struct Fetcher {
 pub(super) fn get(url: &mut Url, allowlist: Allowlist) -> Result<PageBody, NoPage> {
     let fetcher = Fetcher { allowlist, deadline: Instant::now() + TIMEOUT };
     let response = fetcher.follow(url, &|url| fetcher.consult_robots(url))?;
-    let (http_status, kind) = (response.status().as_u16().into(), response.body().mime_type().map(str::to_lowercase));
-    let kind = kind.unwrap_or_default();
+    let http_status = response.status().as_u16().into();
+    let kind = response.body().mime_type().unwrap_or_default().to_lowercase();
     let failure = |failure: NoPage| NoPage { http_status: Some(http_status), ..failure };
     if response.headers().get("cf-mitigated").is_some_and(|how| how == "challenge") {
         return Err(failure(NoPage::blocked("the site challenges bots")));

@@ -3,7 +3,7 @@
 use rove_proto::pb::{OutboxKind, RunStatus};
 
 use crate::features::prelude::*;
-use crate::model::{RoutineNotice, OutboxMessage, Prompt, RoutineRun};
+use crate::model::{OutboxMessage, Prompt, RoutineNotice, RoutineRun};
 use crate::tasks::session::{WhenBlocked, dispatcher};
 
 /// Older Inbox rows are dropped. The run still has the whole response.
@@ -13,8 +13,14 @@ const NOTE_CHARS: usize = 500;
 fn add(routine: &mut Routine, run: &RoutineRun, is_failure: bool, text: &str, message_seq: Option<u64>) {
     routine.notices.retain(|earlier| earlier.run != run.id || earlier.is_failure != is_failure);
     let note = format!("{}: {text}", routine.name).chars().take(NOTE_CHARS).collect();
-    let notice =
-        RoutineNotice { run: run.id.clone(), tab: run.tab.clone(), is_failure, note, at: time::now(), letter: message_seq };
+    let notice = RoutineNotice {
+        run: run.id.clone(),
+        tab: run.tab.clone(),
+        is_failure,
+        note,
+        at: time::now(),
+        letter: message_seq,
+    };
     routine.notices.push(notice);
     routine.notices.drain(..routine.notices.len().saturating_sub(MAX_ROWS));
 }

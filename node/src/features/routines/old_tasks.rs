@@ -4,7 +4,7 @@ use rove_git::Git;
 
 use crate::features::prelude::*;
 use crate::model::DeleteScope;
-use crate::tasks::session::rest::{self, RestCheck};
+use crate::tasks::session::rest;
 use crate::tasks::{deletion, tree};
 
 /// The newest tasks are left as they are, for a person to look at. This counts the one that is about to be made.
@@ -13,10 +13,6 @@ const KEPT_TASKS: usize = 10;
 const MAX_OPEN_TASKS: usize = 10;
 /// Limits the worktrees that stay because they hold work.
 const MAX_WORKTREES: usize = 30;
-
-pub(super) fn unattended() -> RestCheck<'static> {
-    RestCheck { unattended: true, ..RestCheck::default() }
-}
 
 /// Cleans up old tasks before a run gets a new one, and refuses the run if too many have to stay.
 pub(super) async fn make_room(core: &'static Core, routine: &Routine) -> Result<()> {
@@ -73,11 +69,11 @@ async fn clean_up(core: &'static Core, git: &Git, task: Arc<Task>) -> Result<()>
     let is_worktree = task.workspace.backend == Backend::Worktree;
     if is_worktree && (!task.pulls.is_empty() || has_commits(git, &task).await?) {
         let (task, _lock) = tasks::lock(core, task.id.as_str()).await?;
-        rest::require(core, std::slice::from_ref(&task.id), unattended()).await?;
+        rest::require_unused(core, &task.id).await?;
         workspace::check_removable(git, &task, &task.parts(), false).await?;
         return workspace::remove(core, git, &task, &task.parts(), false).await.map(drop);
     }
-    rest::require(core, std::slice::from_ref(&task.id), unattended()).await?;
+    rest::require_unused(core, &task.id).await?;
     let scope = DeleteScope { branch: is_worktree, ..DeleteScope::default() };
     let begun = deletion::begin(core, git.clone(), vec![task], scope, None).await?;
     begun.outcomes.await.map_err(Error::internal)?.into_iter().try_for_each(|(_, outcome)| outcome.map(drop))

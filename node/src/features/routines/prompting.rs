@@ -7,8 +7,7 @@ use sha2::{Digest, Sha256};
 
 use super::{old_tasks, save_run};
 use crate::features::prelude::*;
-use crate::model::supervision::Blocker;
-use crate::model::supervision::{DeliverySource, PromptScope};
+use crate::model::supervision::{Blocker, DeliverySource, PromptScope};
 use crate::model::{BriefedConversation, Prompt, PromptWrapper, RoutineRun, Workspace};
 use crate::store::Request;
 use crate::tasks::create::{self, AddMode, AddPlan, AddWork, Attempt};
@@ -62,7 +61,7 @@ pub(super) async fn prompt(
     let text = routine.prompt.as_deref().unwrap_or_default();
     let sent = match routine.target {
         Some(_) => session::deliver(core, &key, compose(routine, run, text), WhenBlocked::Refuse).await.map(|_| false),
-        None => prompt_own_task(core, routine, &task.id, run, text).await,
+        None => prompt_own_task(core, routine, &task.id, run).await,
     };
     if sent.as_ref().is_err_and(|error| !error.is_in_doubt()) && prompt_state(core, run).await == PromptState::NotSent {
         run.delivery = None;
@@ -134,13 +133,8 @@ fn prompt_id(run: &RoutineRun) -> String {
 }
 
 /// Returns whether an engine that had been stopped was started again.
-async fn prompt_own_task(
-    core: &'static Core,
-    routine: &Routine,
-    id: &TaskId,
-    run: &RoutineRun,
-    text: &str,
-) -> Result<bool> {
+async fn prompt_own_task(core: &'static Core, routine: &Routine, id: &TaskId, run: &RoutineRun) -> Result<bool> {
+    let text = routine.prompt.as_deref().unwrap_or_default();
     let (task, lock) = tasks::lock(core, id.as_str()).await?;
     let key = task.first_tab();
     let digest = hex::encode(Sha256::digest(text));
@@ -214,7 +208,7 @@ async fn stop_after_run(core: &'static Core, key: TabKey) {
         let stopped = async {
             let (task, _lock) = tasks::lock(core, key.task.as_str()).await?;
             let is_unwanted = view::runnability(core, &task, &PromptScope::WholeTask).run
-                && rest::require(core, std::slice::from_ref(&task.id), old_tasks::unattended()).await.is_ok();
+                && rest::require_unused(core, &task.id).await.is_ok();
             session::stop_if(core, &key, |tab| is_unwanted && is_ours(tab) && is_done(tab)).await
         };
         if let Err(cause) = stopped.await {

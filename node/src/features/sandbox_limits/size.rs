@@ -131,7 +131,11 @@ async fn change(
 ) -> Result<()> {
     let sandbox_dir = Some(sandbox_dir.clone());
     let write = move |tx: &mut Tx<'_>| {
-        let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
+        let apply = |task: &mut Task| {
+            if let Some(sandbox) = &mut task.workspace.sandbox {
+                change(sandbox);
+            }
+        };
         let sharers = tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir);
         sharers.iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
     };

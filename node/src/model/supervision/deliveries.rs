@@ -230,17 +230,4 @@ impl MissingCause {
             State::Running | State::PermissionNeeded | State::Unspecified => return None,
         })
     }
-
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::TurnComplete => "turn-complete",
-            Self::TurnFailed => "turn-failed",
-            Self::TransientFailure => "transient-failure",
-            Self::RateLimited => "rate-limited",
-            Self::Interrupted => "interrupted",
-            Self::SessionEnd => "session-end",
-            Self::EngineDead => "engine-dead",
-            Self::Stalled => "stalled",
-        }
-    }
 }

@@ -23,7 +23,7 @@ pub(crate) use self::deliveries::{Deliveries, Delivery, DeliverySource, MissingC
 pub(crate) use self::gate::{Gate, GateAnswer};
 pub(crate) use self::inbox::inbox;
 pub(crate) use self::runnability::{Blocker, PromptScope, verdict};
-pub(crate) use self::startup::{Init, StartupProblem, Startup};
+pub(crate) use self::startup::{Init, Startup, StartupProblem};
 pub(crate) use self::unsent::{Obstacle, SetAside};
 
 /// Beyond this many closed gates, the oldest are dropped.

@@ -5,7 +5,7 @@ use rove_proto::pb::{Runnability, State};
 use rove_runtime::prelude::*;
 
 use super::{Busy, MissingCause};
-use crate::model::{Tab, Task};
+use crate::model::{Tab, Task, variant_name};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum PromptScope {
@@ -16,7 +16,8 @@ pub(crate) enum PromptScope {
 }
 
 /// Why a task cannot use a prompt now.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub(crate) enum Blocker {
     TaskMissing,
     AwaitingOwner,
@@ -29,25 +30,12 @@ pub(crate) enum Blocker {
 }
 
 impl Blocker {
-    fn name(self) -> &'static str {
-        match self {
-            Self::TaskMissing => "task-missing",
-            Self::AwaitingOwner => "awaiting-owner",
-            Self::ReportMissing => "report-missing",
-            Self::Quota => "quota",
-            Self::EngineError => "engine-error",
-            Self::EngineDead => "engine-dead",
-            Self::AwaitingPermission => "awaiting-permission",
-            Self::Busy => "busy",
-        }
-    }
-
     pub(crate) fn verdict(self, detail: Option<String>) -> Runnability {
-        Runnability { reason: Some(self.name().to_owned()), detail, ..Default::default() }
+        Runnability { reason: Some(variant_name(self)), detail, ..Default::default() }
     }
 
     pub(crate) fn explains(self, verdict: &Runnability) -> bool {
-        verdict.reason() == self.name()
+        verdict.reason() == variant_name(self)
     }
 }
 
@@ -70,7 +58,7 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &PromptScope, is_claimed
     } else if !gate_ids.is_empty() {
         Runnability { gate_ids, ..Blocker::AwaitingOwner.verdict(None) }
     } else if let Some((id, cause)) = missing {
-        Blocker::ReportMissing.verdict(Some(format!("{id} ended without its report: {}", cause.name())))
+        Blocker::ReportMissing.verdict(Some(format!("{id} ended without its report: {}", variant_name(cause))))
     } else if let Some((limit, reset)) = in_state(State::RateLimited).zip(reset) {
         Runnability { until: Some(time::iso(reset)), ..Blocker::Quota.verdict(limit.note()) }
     } else if let Some(failure) =

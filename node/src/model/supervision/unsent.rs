@@ -4,6 +4,7 @@ use rove_proto::ids::DeliveryId;
 use rove_proto::pb::InboxItem;
 use rove_runtime::prelude::*;
 
+use super::inbox::{self, InboxState};
 use crate::model::Tab;
 
 /// A prompt that has been held for this long is in the Inbox.
@@ -123,7 +124,7 @@ impl Unsent {
 
     /// A row for each tab with late prompts, and one for each prompt that was set aside.
     pub(crate) fn inbox(&self, task: &TaskId, tabs: &[Tab]) -> Vec<InboxItem> {
-        let row = |tab: &TabId, state: &str, at, note| super::inbox::row(task, tab, state, at, Some(note));
+        let row = |tab: &TabId, state, at, note| inbox::row(task, tab, state, at, Some(note));
         let mut rows: Vec<InboxItem> = Vec::new();
         for held in self.held.iter().filter(|held| held.is_late) {
             let tab = tabs.iter().find(|tab| tab.key.tab == held.tab);
@@ -132,12 +133,12 @@ impl Unsent {
                 (Some(_), obstacle) => obstacle.unwrap_or(Obstacle::EarlierPrompts).reason(),
             };
             if rows.iter().all(|row| row.tab_id != held.tab.as_str()) {
-                rows.push(row(&held.tab, "prompt_held", held.since, why.to_owned()));
+                rows.push(row(&held.tab, InboxState::PromptHeld, held.since, why.to_owned()));
             }
         }
         rows.extend(self.set_aside.iter().map(|SetAside { id, tab, at, why, file }| InboxItem {
             delivery_id: Some(id.to_string()),
-            ..row(tab, "prompt_undelivered", *at, format!("{why}; its text is in {}", file.display()))
+            ..row(tab, InboxState::PromptUndelivered, *at, format!("{why}; its text is in {}", file.display()))
         }));
         rows
     }

@@ -69,13 +69,8 @@ impl Lander<'_> {
 }
 
 /// Records the merges that another machine has made, and cleans up. The caller holds the task's lock.
-pub(crate) async fn follow_up(
-    core: &Core,
-    git: &Git,
-    task: &Task,
-    merges: &[pb::LandedThere],
-    options: &LandOptions,
-) -> Result<pb::Landed> {
+pub(crate) async fn follow_up(cleaner: Cleaner<'_>, merges: &[pb::LandedThere]) -> Result<pb::Landed> {
+    let Cleaner { core, git, task, options } = cleaner;
     let (made, idle): (Vec<_>, Vec<_>) = merges.iter().partition(|there| !there.commit.is_empty());
     for there in &made {
         let pb::LandedThere { part, tip, on, commit, fork } = (*there).clone();
@@ -97,7 +92,7 @@ pub(crate) async fn follow_up(
     let mut rows = Vec::new();
     for part in task.parts().into_iter().rev() {
         let Some(there) = merges.iter().find(|there| there.part as usize == part.index) else { continue };
-        let cleanup = Some(Cleaner { core, git, task, options }.clean(part, Some(&there.tip)).await);
+        let cleanup = Some(cleaner.clean(part, Some(&there.tip)).await);
         rows.insert(0, RepoOutcome { name: part.name.to_owned(), cleanup, ..Default::default() });
     }
     Ok(pb::Landed { cleanup: rows.first().and_then(|row| row.cleanup.clone()), repos: rows, ..Default::default() })

@@ -15,7 +15,8 @@ pub(super) enum BranchToLand<'a> {
 
 /// Describes a branch to the machine that is to land it. The hub adds `repo` and `machine`.
 pub(crate) async fn remote_branch(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Result<pb::RemoteBranch> {
-    let (repo, name) = (Repo::open(git, &part.checkout.repo).await?, part.checkout.branch.clone());
+    let repo = Repo::open(git, &part.checkout.repo).await?;
+    let name = part.checkout.branch.clone();
     let commit = repo.branch_tip(&name).await?.ok_or_else(|| repo.missing_branch(&name).task(&task.id))?;
     // A base that this machine knows only as a commit has its name on the machine that the task came from.
     let came_from = task.workspace.came_from.iter().find(|origin| origin.part as usize == part.index);

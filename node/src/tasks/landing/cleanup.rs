@@ -22,7 +22,7 @@ fn kept(reason: &str) -> pb::WorktreeRemoval {
 
 /// Cleans up after one task's landing. The caller holds the task's lock.
 #[derive(Clone, Copy)]
-pub(super) struct Cleaner<'a> {
+pub(crate) struct Cleaner<'a> {
     pub core: &'a Core,
     pub git: &'a Git,
     pub task: &'a Task,
@@ -147,12 +147,7 @@ pub(crate) async fn why_engine_is_needed(core: &Core, task: &Task) -> Option<Str
 }
 
 /// For a dry run: why the cleanup would leave the engine running.
-pub(crate) async fn why_engine_would_stay(
-    core: &Core,
-    git: &Git,
-    task: &Task,
-    options: &LandOptions,
-) -> Option<String> {
+pub(crate) async fn why_engine_would_stay(Cleaner { core, git, task, options }: Cleaner<'_>) -> Option<String> {
     match options.afterwards {
         WorktreeAction::Keep => return None,
         WorktreeAction::KeepForCaller => return Some(CALLED_FROM_INSIDE.to_owned()),

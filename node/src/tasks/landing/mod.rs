@@ -15,12 +15,12 @@ use rove_proto::pb::{RepoOutcome, Strategy};
 pub(crate) use self::afterwards::follow_up;
 use self::branch::BranchToLand;
 pub(crate) use self::branch::remote_branch;
-pub(crate) use self::cleanup::{WorktreeAction, why_engine_is_needed, why_engine_would_stay};
+pub(crate) use self::cleanup::{Cleaner, WorktreeAction, why_engine_is_needed, why_engine_would_stay};
 use self::lander::CheckedBranch;
 pub(crate) use self::lander::Lander;
 use super::session::rest::{self, RestCheck};
 use super::tree;
-use crate::model::Address;
+use crate::model::{Address, variant_name};
 use crate::store::RequestPlan;
 use crate::tasks::prelude::*;
 
@@ -172,7 +172,7 @@ pub(crate) async fn probe(lander: Lander<'_>) -> Result<pb::LandProbe> {
     let first = examined.iter().min_by_key(|repo| repo.readiness).map(|repo| repo.report.clone()).unwrap_or_default();
     let row = |CheckedBranch { name, readiness, report, .. }| pb::RepoProbe {
         name,
-        status: readiness.name().to_owned(),
+        status: variant_name(readiness),
         probe: Some(report),
     };
     let repos: Vec<_> = examined.into_iter().map(row).collect();

@@ -1,10 +1,13 @@
 //! The status of each of a task's repositories in a `land`.
 
 use rove_proto::pb::RepoOutcome;
-use rove_proto::{Code, Error};
+use rove_runtime::prelude::*;
+
+use crate::model::variant_name;
 
 /// What a dry run finds. The lowest value among the repositories is reported for the whole task.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum Readiness {
     Refused,
     Ready,
@@ -12,17 +15,8 @@ pub(super) enum Readiness {
     Skipped,
 }
 
-impl Readiness {
-    pub(super) fn name(self) -> &'static str {
-        match self {
-            Self::Refused => "refused",
-            Self::Ready => "ready",
-            Self::Skipped => "skipped",
-        }
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub(super) enum RepoStatus {
     Landed,
     /// The repository had nothing to land.
@@ -35,19 +29,8 @@ pub(super) enum RepoStatus {
 }
 
 impl RepoStatus {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Landed => "landed",
-            Self::Skipped => "skipped",
-            Self::Conflict => "conflict",
-            Self::Refused => "refused",
-            Self::Failed => "failed",
-            Self::Pending => "pending",
-        }
-    }
-
     pub(super) fn row(self, name: String) -> RepoOutcome {
-        RepoOutcome { name, status: Some(self.name().to_owned()), ..Default::default() }
+        RepoOutcome { name, status: Some(variant_name(self)), ..Default::default() }
     }
 }
 

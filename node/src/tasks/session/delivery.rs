@@ -1,18 +1,18 @@
 //! Pastes a prompt into a running engine: whole, once, and only into a composer (its input box) that is empty.
 
 use rove_engines::{Composer, PromptRoute};
-use rove_proto::pb::{PasteOutcome, PasteStep, PromptEcho, Signal, Stage, State};
+use rove_proto::pb::{PasteOutcome, PasteStep, PromptEcho, Stage};
 use rove_runtime::locks::Locks;
-use rove_runtime::prelude::*;
 use tokio::time::Instant;
 
 use super::held::spawn_hand_over;
 use super::queue;
 use super::target::{PasteTarget, engine_not_running, session_failed};
 use super::wrapper::WrappedPrompt;
+use crate::model::HeldPrompt;
 use crate::model::supervision::Obstacle;
-use crate::model::{HeldPrompt, Prompt, Tab, TabKey};
-use crate::tasks::{Core, checkpoints};
+use crate::tasks::checkpoints;
+use crate::tasks::prelude::*;
 
 const READY_TIMEOUT: Duration = Duration::from_secs(20);
 const MODE_POLL: Duration = Duration::from_millis(25);

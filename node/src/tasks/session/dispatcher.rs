@@ -1,8 +1,8 @@
 //! Delivers a worker's message to its dispatcher on this machine.
 
 use super::{WhenBlocked, deliver};
+use crate::tasks;
 use crate::tasks::prelude::*;
-use crate::tasks::{self};
 
 /// Never starts an engine.
 pub(crate) async fn to_dispatcher(

@@ -70,12 +70,14 @@ pub(super) async fn try_hand_over(core: &Core, key: &TabKey, held: HeldPrompt) -
     core.store.hold(key, HeldPrompt { tried_in: Some(target.run.generation), ..held.clone() }).await?;
     fail_point!("queue.marked");
     match try_paste(core, key, &held.prompt).await {
-        Ok(PasteAttempt::Pasted(reply)) if reply.turn_started == Some(false) => match PasteTarget::find(core, key).await {
-            Ok(now) if now.composer == Composer::HasText => {
-                give_up(core, key, held, "the engine did not take it").await
+        Ok(PasteAttempt::Pasted(reply)) if reply.turn_started == Some(false) => {
+            match PasteTarget::find(core, key).await {
+                Ok(now) if now.composer == Composer::HasText => {
+                    give_up(core, key, held, "the engine did not take it").await
+                }
+                _ => release(core, key, held, HandOver::Released).await,
             }
-            _ => release(core, key, held, HandOver::Released).await,
-        },
+        }
         Ok(PasteAttempt::Pasted(reply)) => {
             let progress = if reply.turn_started.is_some() { HandOver::Taken } else { HandOver::Released };
             release(core, key, held, progress).await

@@ -199,7 +199,7 @@ impl Launcher<'_> {
             replaces_shell: true,
             ..Default::default()
         };
-        let request = sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request));
+        let request = if let Some(sandboxed) = &sandboxed { sandboxed.enclose(request) } else { request };
         let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
         start_tab(core, tab, request).await?;
         init::note_start(core, task, init_state).await;

@@ -4,9 +4,9 @@ use rove_proto::pb::OutboxKind;
 
 use super::{WhenBlocked, dispatcher};
 use crate::model::supervision::{Delivery, DeliverySource, Status};
-use crate::model::{Address, OutboxMessage};
+use crate::model::{Address, OutboxMessage, variant_name};
+use crate::tasks;
 use crate::tasks::prelude::*;
-use crate::tasks::{self};
 
 /// A report often comes late, as when a failed turn is tried again.
 const GRACE_MS: i64 = 30_000;
@@ -35,7 +35,7 @@ pub(super) async fn tell_if_due(core: &'static Core, task: &Task) {
 }
 
 async fn tell(core: &'static Core, task: &Task, to: &Address, delivery: Delivery) -> Result<()> {
-    let cause = delivery.unanswered().map_or("", |cause| cause.name());
+    let cause = delivery.unanswered().map(variant_name).unwrap_or_default();
     let Task { title, id, .. } = task;
     let text = format!("[ROVE REPORT] \"{title}\" (task {id}) missing: no report came for {} ({cause})", delivery.id);
     let mut message = None;

@@ -47,6 +47,11 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: RestCheck<'_>) 
     Ok(())
 }
 
+/// The check before a cleanup that no person has asked for.
+pub(crate) async fn require_unused(core: &Core, task: &TaskId) -> Result<()> {
+    require(core, std::slice::from_ref(task), RestCheck { unattended: true, ..RestCheck::default() }).await
+}
+
 /// Describes any typed text or stored prompt that would be lost if the engine were ended.
 pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'static str>> {
     if core.store.held_count(key).await? > 0 {

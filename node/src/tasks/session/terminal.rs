@@ -146,7 +146,7 @@ impl TerminalOpener<'_> {
             replaces_shell: true,
             ..Default::default()
         };
-        Ok(sandboxed.iter().fold(request, |request, sandboxed| sandboxed.enclose(request)))
+        Ok(if let Some(sandboxed) = &sandboxed { sandboxed.enclose(request) } else { request })
     }
 }
 

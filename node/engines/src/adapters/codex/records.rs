@@ -57,7 +57,8 @@ fn find_transcripts(environment: &Environment, folders: &[PathBuf], deadline: In
 
 /// Codex remembers the path of each rollout, so a rollout that moves back here gets its old path.
 fn transcript_path(environment: &Environment, _: &Path, id: &str) -> PathBuf {
-    let (sessions, ending) = (super::config::home(environment).join("sessions"), format!("-{id}.jsonl"));
+    let sessions = super::config::home(environment).join("sessions");
+    let ending = format!("-{id}.jsonl");
 
     let fresh = jiff::Timestamp::now().strftime("%Y/%m/%d/rollout-%Y-%m-%dT%H-%M-%S").to_string() + &ending;
     rollouts(&sessions).find(|file| file.to_string_lossy().ends_with(&ending)).unwrap_or_else(|| sessions.join(fresh))

@@ -123,7 +123,8 @@ pub(in crate::worktree) async fn remember(
 
         let is_folder = |path: &&PathBuf| path.as_os_str().as_bytes().ends_with(b"/");
         let folders: Vec<_> = ignored.iter().filter(is_folder).filter(|it| !is_tool_made(&root.join(it))).collect();
-        let (mounted, room) = (mounts::within(root), (MAX_NAMES / folders.len().max(1)).min(MAX_NAMES_IN_A_FOLDER));
+        let mounted = mounts::within(root);
+        let room = (MAX_NAMES / folders.len().max(1)).min(MAX_NAMES_IN_A_FOLDER);
         keys.extend(folders.into_iter().flat_map(|folder| first_names(root, folder, room, &mounted)));
 
         let mut draft = tempfile::NamedTempFile::new_in(&git_dir)?;

@@ -1,7 +1,7 @@
 use rove_proto::pb::{ResumeQuotaReply, ResumeQuotaRequest};
 
 use crate::api::verbs::prelude::*;
-use crate::tasks::session::quota;
+use crate::tasks::session::quota::{self, Resumption};
 
 pub(crate) async fn resume_quota(call: Call, request: ResumeQuotaRequest) -> Result<ResumeQuotaReply> {
     let core = call.core;
@@ -18,7 +18,9 @@ pub(crate) async fn resume_quota(call: Call, request: ResumeQuotaRequest) -> Res
     }
     let resumptions =
         waiting.iter().map(|(task, key)| quota::resume(core, task, key, format!("{}/{}", call.request.id, task.id)));
-    let results = join_all(resumptions.collect::<Vec<_>>()).await;
-    let count = |status: &str| results.iter().filter(|result| result.status == status).count() as u32;
-    Ok(ResumeQuotaReply { count: results.len() as u32, resumed: count("resumed"), failures: count("failed"), results })
+    let outcomes = join_all(resumptions.collect::<Vec<_>>()).await;
+    let resumed = outcomes.iter().filter(|it| matches!(it, Resumption::Resumed)).count() as u32;
+    let failures = outcomes.iter().filter(|it| matches!(it, Resumption::Failed(_))).count() as u32;
+    let results = waiting.iter().zip(&outcomes).map(|((task, _), outcome)| outcome.reply(&task.id)).collect();
+    Ok(ResumeQuotaReply { count: outcomes.len() as u32, resumed, failures, results })
 }

@@ -46,15 +46,16 @@ pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> 
         return Err(busy);
     }
     tasks::export_if_sandboxed(&git, &task).await?;
+    let cleaner = landing::Cleaner { core, git: &git, task: &task, options: &options };
     if !elsewhere.is_empty() {
-        return landing::follow_up(core, &git, &task, &elsewhere, &options).await.map(Outcome::Landed).map(reply);
+        return landing::follow_up(cleaner, &elsewhere).await.map(Outcome::Landed).map(reply);
     }
     let mut outcome = run(&call, &git, LandSubject::Own(&task), &options, request.dry_run).await?;
     if let Outcome::Probe(probe) = &mut outcome {
         probe.busy = busy.map(|busy| busy.message.clone());
         probe.warnings.extend(probe.busy.clone());
         if probe.refusal.is_none() {
-            probe.engine_kept = landing::why_engine_would_stay(core, &git, &task, &options).await;
+            probe.engine_kept = landing::why_engine_would_stay(cleaner).await;
         }
     }
     Ok(reply(outcome))
@@ -97,16 +98,11 @@ fn options(request: &LandRequest) -> Result<LandOptions> {
         return bad("--message is blank, or holds a NUL".to_owned());
     }
     let is_commit = |text: &&String| text.len() >= MIN_COMMIT_DIGITS && text.bytes().all(|it| it.is_ascii_hexdigit());
-    if let Some(invalid) = request.expect_tip.iter().find(|text| !is_commit(text)) {
-        return bad(format!(
-            "--expect-tip takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"
-        ));
-    }
     let expected_bases: Vec<_> = request.expect_base.iter().map(|entry| ExpectedBase::parse(entry)).collect();
-    if let Some(invalid) = expected_bases.iter().map(|base| &base.commit).find(|text| !is_commit(text)) {
-        return bad(format!(
-            "--expect-base takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"
-        ));
+    let tips = request.expect_tip.iter().map(|tip| ("--expect-tip", tip));
+    let bases = expected_bases.iter().map(|base| ("--expect-base", &base.commit));
+    if let Some((flag, invalid)) = tips.chain(bases).find(|(_, text)| !is_commit(text)) {
+        return bad(format!("{flag} takes at least {MIN_COMMIT_DIGITS} digits of a commit's id, not {invalid:?}"));
     }
     Ok(LandOptions {
         strategy: request.strategy.map_or(Strategy::Merge, |_| request.strategy()),

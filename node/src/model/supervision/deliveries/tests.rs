@@ -59,13 +59,13 @@ impl World {
         }
     }
 
-    fn statuses(&self) -> Vec<&'static str> {
+    fn statuses(&self) -> Vec<String> {
         let name = |delivery: &Delivery| match delivery.status {
-            Status::Awaiting { .. } => "awaiting",
-            Status::Reported => "reported",
-            Status::Quiet => "quiet",
-            Status::Missing { cause, .. } => cause.name(),
-            Status::Skipped { .. } => "skipped",
+            Status::Awaiting { .. } => "awaiting".to_owned(),
+            Status::Reported => "reported".to_owned(),
+            Status::Quiet => "quiet".to_owned(),
+            Status::Missing { cause, .. } => crate::model::variant_name(cause),
+            Status::Skipped { .. } => "skipped".to_owned(),
         };
         self.deliveries.0.iter().map(name).collect()
     }
@@ -108,7 +108,7 @@ fn only_an_old_delivery_whose_engine_is_not_at_work_has_stalled() {
     world.deliveries.end_stalled(STALL_MS + 1, |_| Some(State::PermissionNeeded));
     assert_eq!(world.deliveries.stall_time(), Some(STALL_MS));
     world.deliveries.end_stalled(STALL_MS + 1, |_| None);
-    assert_eq!((world.statuses(), world.deliveries.stall_time()), (vec!["stalled"], None));
+    assert_eq!((world.statuses(), world.deliveries.stall_time()), (vec!["stalled".to_owned()], None));
 }
 
 fn steps() -> impl Strategy<Value = Vec<Step>> {

@@ -3,7 +3,7 @@
 use rove_proto::pb::Stage;
 use rove_runtime::background;
 
-use crate::model::supervision::{Init, StartupProblem, Startup};
+use crate::model::supervision::{Init, Startup, StartupProblem};
 use crate::tasks::prelude::*;
 
 const LAST_LINES: usize = 12;

@@ -70,7 +70,9 @@ pub(in crate::api::verbs) async fn open_beside<R: Message + Clone + 'static>(
     title: Option<String>,
     reply: impl FnOnce(&LeafId) -> R,
 ) -> Result<R> {
-    let (key, mut split, leaf) = (tab.key.clone(), tab.split.clone(), tab.split.next_leaf());
+    let key = tab.key.clone();
+    let mut split = tab.split.clone();
+    let leaf = tab.split.next_leaf();
     call.opener().open_pane(task, &key, &leaf, &kind).await?;
     split.open(&tab.split.active, orientation);
     split.rename(&leaf, title.as_deref());
