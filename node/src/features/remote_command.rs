@@ -1,10 +1,11 @@
 //! Runs one command for an agent on another machine, in its own session, on pipes or on a terminal.
 
-use std::os::fd::OwnedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 
 use rove_os::sweep::Tracked;
 use rove_proto::pb::ExecSignal;
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group};
 use rustix::termios::{self, Winsize};
 use tokio::io::{AsyncRead, AsyncWrite};

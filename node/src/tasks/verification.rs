@@ -36,14 +36,10 @@ async fn tested_tree(holder: &Repo, verdict: &VerifyResult, part: usize) -> Opti
     holder.tree_of(verdict.commits.get(part)?.as_ref()?).await.ok()
 }
 
-/// Whether landing would give other files than were tested. `plans` has an entry for each repository. `None` if git
-/// could not tell.
-pub(crate) async fn is_stale(
-    git: &Git,
-    task: &Task,
-    verdict: &VerifyResult,
-    plans: &[Option<RepoPlan>],
-) -> Option<bool> {
+/// Whether landing would give other files than were tested. `plans` has an entry for each repository. `None` if the
+/// task was never verified, or git could not tell.
+pub(crate) async fn is_stale(git: &Git, task: &Task, plans: &[Option<RepoPlan>]) -> Option<bool> {
+    let verdict = task.verdict.as_ref()?;
     if !task.has_base() {
         let now = heads(git, task).await;
         return now.first()?.is_some().then(|| now != verdict.commits);
@@ -184,9 +180,7 @@ pub(crate) async fn with_plan(
         }
     }
     (result.ahead, result.diff) = size.unzip();
-    if let Some(verdict) = &task.verdict
-        && is_stale(git, &task, verdict, &plans).await == Some(true)
-    {
+    if is_stale(git, &task, &plans).await == Some(true) {
         result.stale = Some(true);
         let warning = "a merge would not give the files that were tested; sync the task, and verify again";
         result.warnings.push(warning.into());

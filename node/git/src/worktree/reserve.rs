@@ -20,6 +20,14 @@ pub struct ReserveRequest<'a> {
     pub taken_paths: &'a [PathBuf],
 }
 
+impl<'a> ReserveRequest<'a> {
+    /// A request that leaves every name to Rove.
+    pub fn new(task_id: &'a str, start: &'a StartPoint, root: &'a Path, taken: &'a [PathBuf]) -> Self {
+        let (title, number, branch, like, worktree_name) = Default::default();
+        Self { title, task_id, number, branch, like, worktree_name, start, worktrees_root: root, taken_paths: taken }
+    }
+}
+
 /// Keep the reservation until the cut is over.
 #[derive(Debug)]
 pub struct Reservation {

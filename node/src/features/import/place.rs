@@ -51,10 +51,8 @@ pub(super) async fn find(import: &Import, record: &OriginalTask, remarks: &mut V
     }
     let folder = |path| Workspace::new(Backend::Dir, WorkspaceState::OnDisk, Checkout::of_folder(path));
     if record.kind == Some(TaskKind::Dir) {
-        return Ok(FoundWorkspace {
-            workspace: folder(real_path(first.path.unwrap_or(first.repo)).await?),
-            repo_id: None,
-        });
+        let path = real_path(first.path.unwrap_or(first.repo)).await?;
+        return Ok(FoundWorkspace { workspace: folder(path), repo_id: None });
     }
     let repo = Repo::open(&import.git, &real_path(first.repo).await?).await?;
     if record.kind == Some(TaskKind::Main) {
@@ -110,21 +108,13 @@ async fn checkout(
     if let Some((branch, path)) = existing.zip(path) {
         return Ok((linked::of_branch(repo, branch, path.to_owned(), base).await?, WorkspaceState::Removed));
     }
-    let home = &import.core.home;
     let user_home = import.core.environment(&[]).await.home().to_owned();
     let parts = import.tasks.values().flat_map(|task| task.parts());
     let taken: Vec<_> = parts.map(|part| part.checkout.path.clone()).collect();
-    let request = ReserveRequest {
-        title: record.text("title"),
-        task_id: record.id.as_str(),
-        number: None,
-        branch,
-        like: None,
-        worktree_name: None,
-        start: &repo.start_point(base.filter(|_| existing.is_none())).await?,
-        worktrees_root: &worktree_root::root(home, &import.settings, repo.root(), &user_home)?,
-        taken_paths: &taken,
-    };
+    let start = repo.start_point(base.filter(|_| existing.is_none())).await?;
+    let root = worktree_root::root(&import.core.home, &import.settings, repo.root(), &user_home)?;
+    let unnamed = ReserveRequest::new(record.id.as_str(), &start, &root, &taken);
+    let request = ReserveRequest { title: record.text("title"), branch, ..unnamed };
     let Reservation { checkout: reserved, new_branch, .. } = worktree::reserve(repo, request).await?;
     Ok(match existing {
         Some(branch) => (linked::of_branch(repo, branch, reserved.path, base).await?, WorkspaceState::Removed),

@@ -71,7 +71,7 @@ pub(super) async fn pack(
     let mut files = vec![manifest_file.clone()];
     for id in ids {
         let mut task = Arc::unwrap_or_clone(core.store.task(id.as_str())?);
-        let (mut leftovers, mut checkouts) = (Leftovers::default(), Vec::new());
+        let (mut leftovers, mut packed) = (Leftovers::default(), Vec::new());
         for part in move_group::own_parts(&task) {
             let repo = Repo::open(&git, &part.checkout.repo).await?;
             for stash in packed_checkout::stashes(&repo, &part.checkout.branch).await? {
@@ -79,10 +79,10 @@ pub(super) async fn pack(
                 manifest.warnings.push(format!("{stash} of {id} stays in {root} on the old machine"));
             }
             manifest.warnings.extend(checkpoints::withdraw_ignored(core, &git, &task, part).await);
-            let packed =
+            let checkout =
                 packed_checkout::pack(&repo, part.checkout, part.folder().is_some(), Some(id), &mut leftovers).await?;
-            summary.packs.push(move_group::pack_of(&repo, packed.bundle.clone()).await);
-            checkouts.push(packed);
+            summary.packs.push(move_group::pack_of(&repo, checkout.bundle.clone()).await);
+            packed.push(checkout);
         }
         let uncloned = |place: &String| format!("{id} had a repository at {place}, which has to be checked out again");
         manifest.warnings.extend(leftovers.repositories.iter().map(uncloned));
@@ -111,15 +111,7 @@ pub(super) async fn pack(
         let held = core.store.all_held(&task.first_tab()).await?;
         let reports = core.store.reports(id).await?;
         let engine_was_running = running.contains(id);
-        manifest.members.push(MovingTask {
-            task,
-            tab,
-            engine_was_running,
-            held,
-            reports,
-            packed: checkouts,
-            transcript,
-        });
+        manifest.members.push(MovingTask { task, tab, engine_was_running, held, reports, packed, transcript });
     }
     let seals = manifest.members.iter().flat_map(|member| &member.packed).map(PackedCheckout::fingerprint).collect();
     let encoded = blocking(move || serde_json::to_vec(&manifest).describe("encode the task's records")).await?;

@@ -28,17 +28,8 @@ pub(super) async fn choose(
     let is_taken = checkouts.iter().any(|checkout| checkout.repo == repo.root() && checkout.branch == branch);
 
     let start = packed.base_in(repo, theirs).await;
-    let renamed = ReserveRequest {
-        title: None,
-        task_id: task.id.as_str(),
-        number: None,
-        branch: None,
-        like: Some(branch),
-        worktree_name: None,
-        start: &start,
-        worktrees_root: &worktrees_root,
-        taken_paths: &taken_paths,
-    };
+    let unnamed = ReserveRequest::new(task.id.as_str(), &start, &worktrees_root, &taken_paths);
+    let renamed = ReserveRequest { like: Some(branch), ..unnamed };
     let may_keep_name = !is_taken && packed.continues(repo, branch).await?;
     let reservation =
         match worktree::reserve(repo, ReserveRequest { branch: may_keep_name.then_some(branch), ..renamed }).await {

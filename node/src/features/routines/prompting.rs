@@ -249,17 +249,9 @@ async fn new_task(core: &'static Core, routine: &Routine, folder: &Path, run: &R
     let repo = Repo::open(&core.git_in(&environment), folder).await?;
     let taken: Vec<_> =
         core.store.tasks().iter().flat_map(|it| it.parts()).map(|it| it.checkout.path.clone()).collect();
-    let wanted = ReserveRequest {
-        title: Some(&title),
-        task_id: id.as_str(),
-        number: None,
-        branch: None,
-        like: None,
-        worktree_name: None,
-        start: &repo.start_point(routine.base_ref.as_deref()).await?,
-        worktrees_root: &worktree_root::root(&core.home, &settings, repo.root(), &environment.home())?,
-        taken_paths: &taken,
-    };
+    let start = repo.start_point(routine.base_ref.as_deref()).await?;
+    let root = worktree_root::root(&core.home, &settings, repo.root(), &environment.home())?;
+    let wanted = ReserveRequest { title: Some(&title), ..ReserveRequest::new(id.as_str(), &start, &root, &taken) };
     let reserved = worktree::reserve(&repo, wanted).await?;
     let state = WorkspaceState::Cutting { new_branch: reserved.new_branch };
     let task =

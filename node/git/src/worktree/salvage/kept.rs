@@ -110,9 +110,8 @@ fn entries(folder: &Path, repo: Option<&Path>) -> io::Result<Vec<SalvageItem>> {
     for entry in disk::children(folder)?.iter().filter(|entry| !disk::is_hidden(&entry.path())) {
         // The entry may just have been deleted.
         let (path, Ok(metadata)) = (entry.path(), entry.metadata()) else { continue };
-        let label = fs::read(SalvageLabel::file_of(&path))
-            .ok()
-            .and_then(|text| serde_json::from_slice::<SalvageLabel>(&text).ok());
+        let text = fs::read(SalvageLabel::file_of(&path)).unwrap_or_default();
+        let label = serde_json::from_slice::<SalvageLabel>(&text).ok();
         let (labelled_repo, labelled_branch) = label.map(|label| (label.repo, label.branch)).unzip();
         let (branch, at) = branch_and_time(&entry.file_name().to_string_lossy()).unzip();
         kept.push(SalvageItem {

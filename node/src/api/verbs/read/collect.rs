@@ -141,7 +141,7 @@ async fn measure(
 }
 
 async fn verdict(git: &Git, task: &Task, plans: &[Option<RepoPlan>]) -> Option<pb::LastVerify> {
-    let stale = verification::is_stale(git, task, task.verdict.as_ref()?, plans).await;
+    let stale = verification::is_stale(git, task, plans).await;
     let VerifyResult { passed, commits, dirty, commands, at } = task.verdict.clone()?;
     let commit = commits[0].clone().unwrap_or_default();
     Some(pb::LastVerify { passed, commit, commands, at: time::iso(at), dirty, stale })
