@@ -24,9 +24,9 @@ fn limits_of(instance: &Instance) -> Limits {
 
 /// The watch on each sandbox whose size is limited.
 #[derive(Default)]
-pub(crate) struct Watchers(parking_lot::Mutex<JoinMap<SandboxDir, Result<()>>>);
+pub(crate) struct SizeWatchers(parking_lot::Mutex<JoinMap<SandboxDir, Result<()>>>);
 
-impl Watchers {
+impl SizeWatchers {
     fn stop(&self, sandbox_dir: &SandboxDir) {
         let mut watchers = self.0.lock();
         watchers.abort(sandbox_dir);
@@ -86,7 +86,7 @@ pub(crate) async fn list(core: &Core, settings: &Settings) -> Result<pb::Sandbox
 /// Sets the sandbox's limits, if the machine allows. Returns the cgroups to join and the command prefix.
 pub(crate) async fn apply_limits(
     core: &'static Core,
-    watchers: &Watchers,
+    watchers: &SizeWatchers,
     settings: &Settings,
     task: &Task,
     sandbox_dir: &SandboxDir,
@@ -114,7 +114,7 @@ pub(crate) async fn apply_limits(
     blocking(move || Ok(group.how_to_join())).await
 }
 
-pub(crate) async fn release(core: &Core, watchers: &Watchers, sandbox_dir: &SandboxDir) {
+pub(crate) async fn release(core: &Core, watchers: &SizeWatchers, sandbox_dir: &SandboxDir) {
     watchers.stop(sandbox_dir);
     let settings = Settings::read(&core.home).await.unwrap_or_default();
     if let Ok(Ok(group)) = group(core, &settings, sandbox_dir.task().to_string()).await {
@@ -130,7 +130,11 @@ async fn change(
 ) -> Result<()> {
     let sandbox_dir = Some(sandbox_dir.clone());
     let write = move |tx: &mut Tx<'_>| {
-        let apply = |task: &mut Task| task.workspace.sandbox.iter_mut().for_each(&change);
+        let apply = |task: &mut Task| {
+            if let Some(sandbox) = &mut task.workspace.sandbox {
+                change(sandbox);
+            }
+        };
         let sharers = tx.tasks_where(|task| task.sandbox_dir() == sandbox_dir);
         sharers.iter().try_for_each(|task| tx.update_task(&task.id, apply).map(drop))
     };

@@ -2,7 +2,7 @@
 
 use rove_proto::pb::Stage;
 
-use super::target::Target;
+use super::target::PasteTarget;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::tasks::prelude::*;
 
@@ -47,12 +47,17 @@ pub(crate) async fn require(core: &Core, tasks: &[TaskId], rest: RestCheck<'_>) 
     Ok(())
 }
 
+/// The check before a cleanup that no person has asked for.
+pub(crate) async fn require_unused(core: &Core, task: &TaskId) -> Result<()> {
+    require(core, std::slice::from_ref(task), RestCheck { unattended: true, ..RestCheck::default() }).await
+}
+
 /// Describes any typed text or stored prompt that would be lost if the engine were ended.
 pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'static str>> {
     if core.store.held_count(key).await? > 0 {
         return Ok(Some("a prompt is still waiting for its engine"));
     }
-    let has_draft = match Target::find(core, key).await {
+    let has_draft = match PasteTarget::find(core, key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => false,
         target => target?.has_typed_text(),
     };
@@ -101,7 +106,7 @@ async fn busy_with(
     if open.is_none() || !(has_prompts || has_had_keys || unattended) {
         return Ok(None);
     }
-    let obstacle = match Target::find(core, &tab.key).await {
+    let obstacle = match PasteTarget::find(core, &tab.key).await {
         Err(gone) if gone.code() == Code::EngineNotRunning => {
             open.and_then(|info| info.typing?.draft).map(|_| Obstacle::Draft)
         }
