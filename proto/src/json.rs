@@ -90,7 +90,7 @@ impl<'a> Json<'a> {
             let keys = self.rows.filter(|(list, _)| *list == field.key).map(|(_, keys)| keys);
             let from = &found[found.partition_point(|(tag, _)| *tag < field.tag)..];
             let member =
-                Member { field, found: &from[..from.iter().take_while(|(tag, _)| *tag == field.tag).count()], keys };
+                JsonEntry { field, found: &from[..from.iter().take_while(|(tag, _)| *tag == field.tag).count()], keys };
             match (field.kind, member.values().next_back()) {
                 (Kind::Flattened(shape), Some(Value::Bytes(bytes))) => Json::new(shape, bytes).write_entries(map)?,
                 (Kind::Flattened(_), _) => {}
@@ -106,7 +106,7 @@ impl Serialize for Json<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if let (true, [field]) = (self.shape.unwrap, self.shape.fields) {
             let found: Vec<_> = wire::fields(self.bytes).filter(|(tag, _)| *tag == field.tag).collect();
-            return Member { field, found: &found, keys: None }.serialize(serializer);
+            return JsonEntry { field, found: &found, keys: None }.serialize(serializer);
         }
         let mut map = serializer.serialize_map(None)?;
         self.write_entries(&mut map)?;
@@ -115,13 +115,13 @@ impl Serialize for Json<'_> {
 }
 
 /// One field of a message, with all its occurrences.
-struct Member<'a> {
+struct JsonEntry<'a> {
     field: &'static Field,
     found: &'a [(u32, Value<'a>)],
     keys: Option<&'a [String]>,
 }
 
-impl<'a> Member<'a> {
+impl<'a> JsonEntry<'a> {
     fn values(&self) -> impl DoubleEndedIterator<Item = Value<'a>> {
         self.found.iter().map(|(_, value)| *value)
     }
@@ -136,7 +136,7 @@ impl<'a> Member<'a> {
     }
 }
 
-impl Serialize for Member<'_> {
+impl Serialize for JsonEntry<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let item = |value| Item { kind: self.field.kind, value, keys: self.keys };
         match (self.field.presence, self.values().next_back()) {

@@ -12,7 +12,7 @@ const MAX_NEXT_CHARS: usize = 4_000;
 
 #[derive(Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Given {
+struct ReportFlags {
     delivery: Option<String>,
     outcome: Option<TurnOutcome>,
     summary: Option<String>,
@@ -35,7 +35,7 @@ impl ReportRequest {
     /// The delivery's id, and the report.
     pub fn read(&self) -> Result<(String, TurnReport)> {
         let bad = |message: String| Error::usage(Code::BadFlag, "report", message);
-        let flags = Given {
+        let flags = ReportFlags {
             delivery: self.delivery.clone(),
             outcome: self.outcome.map(|_| self.outcome()),
             summary: self.summary.clone(),
@@ -44,7 +44,7 @@ impl ReportRequest {
         };
         let given = match &self.json {
             None => flags,
-            Some(_) if flags != Given::default() => {
+            Some(_) if flags != ReportFlags::default() => {
                 return Err(bad("--json takes the place of the other flags".into()));
             }
             Some(json) => serde_json::from_str(json).map_err(|cause| bad(format!("--json is no report: {cause}")))?,

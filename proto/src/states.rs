@@ -1,15 +1,26 @@
-//! Typed readings of the states that replies carry as text.
+//! States that replies carry as text, as enums.
 
-use serde::Deserialize;
-use serde::de::value::{Error, StrDeserializer};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::attention::AttentionGroup;
 use crate::pb;
 
-/// The states of an Inbox row that a reader treats specially.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+/// The text of an enum's variant that carries no data.
+pub fn variant_name(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
+}
+
+/// The reverse of [`variant_name`]. `None` for a name that this build does not know.
+pub fn variant<T: DeserializeOwned>(name: &str) -> Option<T> {
+    serde_json::from_value(name.into()).ok()
+}
+
+/// Why a row is in the Inbox, unless the state of its tab is the reason.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum InboxCause {
+    DecisionNeeded,
     ReportBlocked,
     ReportMissing,
     StartFailed,
@@ -20,9 +31,20 @@ pub enum InboxCause {
     CiFailing,
 }
 
+/// The `reason` of a worktree that is too dirty to remove.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum DirtyReason {
+    Mounted,
+    Uncommitted,
+    UnreachableCommits,
+    Ignored,
+    Unreadable,
+}
+
 impl pb::InboxItem {
     pub fn cause(&self) -> Option<InboxCause> {
-        InboxCause::deserialize(StrDeserializer::<Error>::new(&self.state)).ok()
+        variant(&self.state)
     }
 }
 

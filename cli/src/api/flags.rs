@@ -6,7 +6,7 @@ mod fuzz;
 use std::io::Read;
 use std::iter::Peekable;
 
-use rove_proto::invocation::{Given, Invocation, truth};
+use rove_proto::invocation::{GivenFlags, Invocation, truth};
 use rove_proto::schema::{GLOBAL_FLAGS, find_verb};
 use rove_proto::table::{FlagValue, Verb};
 use rove_runtime::prelude::*;
@@ -47,7 +47,7 @@ pub(super) fn parse(args: &[OsString]) -> (Printer, Result<Parsed>) {
 #[derive(Default)]
 struct ArgParser {
     verb: Option<&'static Verb>,
-    given: Given,
+    given: GivenFlags,
     mistake: Option<Error>,
 }
 

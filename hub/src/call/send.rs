@@ -9,7 +9,7 @@ use rove_runtime::prelude::*;
 
 use super::{Call, targets};
 use crate::fleet::Link;
-use crate::fleet::resend::{Delivery, SendFailure};
+use crate::fleet::resend::{SendFailure, SendProgress};
 
 impl Call {
     /// Decides how a change is to be made, and stores that before anything is sent. A retry gets the first call's
@@ -111,7 +111,8 @@ impl Call {
             }
             Ok(answer) => Ok(answer.reply),
             Err(SendFailure { error, delivery }) => {
-                let may_have_run = delivery == Delivery::Lost || delivery == Delivery::Unsent && self.is_retry();
+                let may_have_run =
+                    delivery == SendProgress::Lost || delivery == SendProgress::Unsent && self.is_retry();
                 Err(if verb.mutates && may_have_run { rpc::outcome_unknown(error, &self.id) } else { error })
             }
         }

@@ -6,7 +6,7 @@ use rove_proto::round::MAX_PER_MACHINE;
 use rove_proto::table::Call as _;
 
 use super::placement::{FleetSnapshot, Unplaced};
-use super::repos::{Source, is_missing_checkout};
+use super::repos::{RepoSource, is_missing_checkout};
 use crate::features::prelude::*;
 
 /// One machine's part of an `add`. Stored before it is sent, so that a retry sends the very same.
@@ -49,7 +49,7 @@ struct Planner<'a> {
     index: usize,
     /// The id of this machine's node.
     here: String,
-    source: Source,
+    source: RepoSource,
     base: Option<BaseCommit>,
     /// The engines to check for. Only `auto` checks, since a machine that was named gets the task regardless.
     engines: Vec<String>,
@@ -188,7 +188,7 @@ impl<'a> Planner<'a> {
         let Some(root) = at_head.source.here.path.as_deref() else { return Ok((at_head, None)) };
         for entry in request.base_for.iter().rev() {
             let Some((which, base)) = entry.split_once('=') else { continue };
-            let by_path = async { Source::read(call, which, Default::default()).await.ok()?.here.path };
+            let by_path = async { RepoSource::read(call, which, Default::default()).await.ok()?.here.path };
             if root.rsplit('/').next() == Some(which) || by_path.await.as_deref() == Some(root) {
                 let chosen = Self::of(call, request, index, Some(base.to_owned()), Vec::new(), false).await?;
                 return Ok((chosen, Some(entry.clone())));
@@ -213,7 +213,7 @@ impl<'a> Planner<'a> {
             branch: request.branch.clone().filter(|_| index == 0),
             ..Default::default()
         };
-        let source = Source::read(call, &request.repo[index], questions).await?;
+        let source = RepoSource::read(call, &request.repo[index], questions).await?;
         let base = base_of(call.fleet.local(), &source.here, carries);
         let here = call.fleet.local().node_id().await?;
         Ok(Self { call, request, index, here, source, base, engines })

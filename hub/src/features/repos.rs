@@ -5,13 +5,13 @@ use rove_proto::pb::Located;
 use crate::features::prelude::*;
 
 /// What a `--repo` value stands for, as seen from this machine.
-pub(crate) struct Source {
+pub(crate) struct RepoSource {
     given: String,
     /// If this has no identity, the value is no checkout here, and is taken as a path on the other machine.
     pub here: Located,
 }
 
-impl Source {
+impl RepoSource {
     /// `questions` are asked of the checkout here.
     pub(crate) async fn read(call: &Call, given: &str, questions: LocateRequest) -> Result<Self> {
         let request = LocateRequest { repo: Some(Repo::Given(given.to_owned())), ..questions };
@@ -71,7 +71,7 @@ pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error 
 
 /// The repository that a `--repo` value stands for on this machine.
 pub(crate) async fn identify_repo(call: &Call, given: &str) -> Option<pb::RepoIdentity> {
-    Source::read(call, given, LocateRequest::default()).await.ok()?.here.identity
+    RepoSource::read(call, given, LocateRequest::default()).await.ok()?.here.identity
 }
 
 /// Returns whether a task can be in `repo`. A path of this machine means nothing on another, so for a remote task the

@@ -5,7 +5,7 @@ use rove_proto::pb::DefaultTask;
 use rove_proto::wire;
 
 use super::placement::FleetSnapshot;
-use super::repos::{Source, identify_repo};
+use super::repos::{RepoSource, identify_repo};
 use crate::features::prelude::*;
 
 /// A machine, and the value of `--repo` there.
@@ -55,7 +55,7 @@ pub(crate) async fn machine_with_repo(call: &Call, given: Option<&str>) -> Resul
     let Some(given) = given.filter(|_| call.machine.as_deref().is_some_and(|machine| machine != LOCAL)) else {
         return Ok((named_machine(call).await?, given.map(str::to_owned)));
     };
-    let source = Source::read(call, given, LocateRequest::default()).await?;
+    let source = RepoSource::read(call, given, LocateRequest::default()).await?;
     let link = machine_near(call, Some(&source.here).filter(|here| here.identity.is_some())).await?;
     let path = source.find_on(call, &link, LocateRequest::default()).await?.path;
     Ok((link, path))
@@ -71,7 +71,7 @@ pub(crate) async fn plan_by_task(call: &Call, task: &str, given: Option<&str>) -
     let find = async {
         let link = machine_of(call, Some(task)).await?;
         let Some(given) = given.filter(|_| !link.is_local()) else { return Ok((link, given.map(str::to_owned))) };
-        let source = Source::read(call, given, LocateRequest::default()).await?;
+        let source = RepoSource::read(call, given, LocateRequest::default()).await?;
         source.find_on(call, &link, LocateRequest::default()).await.map(|located| (link, located.path))
     };
     plan(call, find).await

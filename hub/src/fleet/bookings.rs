@@ -20,7 +20,7 @@ pub(crate) struct BookingTable(Vec<Arc<BookingRecord>>);
 /// What a task takes from a machine. A task with its files elsewhere takes a slot on one machine and load on
 /// the other.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Claim {
+pub(crate) enum Resources {
     Load,
     Slot,
     LoadAndSlot,
@@ -28,7 +28,7 @@ pub(crate) enum Claim {
 
 struct BookingRecord {
     alias: String,
-    claim: Claim,
+    claim: Resources,
     /// The call that starts its engine.
     request: OnceLock<RequestId>,
     /// When the task was started. Unset while the start is still under way.
@@ -61,7 +61,7 @@ impl Bookings {
 }
 
 impl BookingTable {
-    pub(crate) fn book(&mut self, link: &Arc<Link>, claim: Claim) -> Booking {
+    pub(crate) fn book(&mut self, link: &Arc<Link>, claim: Resources) -> Booking {
         let entry = Arc::new(BookingRecord {
             alias: link.alias.clone(),
             claim,
@@ -74,7 +74,7 @@ impl BookingTable {
 
     /// How many tasks the machine's load average may not show yet.
     pub(crate) fn recent(&self, link: &Link) -> u32 {
-        self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Slot).count() as u32
+        self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Resources::Slot).count() as u32
     }
 
     /// How many more engines the machine would start. `None` is no limit.
@@ -84,7 +84,7 @@ impl BookingTable {
         // An engine that `add` starts has the generation `REQUEST/TASK`.
         let mut counted: Vec<_> =
             vitals.live_generations.iter().filter_map(|it| Some(it.rsplit_once('/')?.0)).collect();
-        for entry in self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Claim::Load) {
+        for entry in self.0.iter().filter(|entry| entry.alias == link.alias && entry.claim != Resources::Load) {
             let own = entry.request.get().and_then(|id| counted.iter().position(|request| *request == id.as_str()));
             match own {
                 Some(index) => _ = counted.swap_remove(index),

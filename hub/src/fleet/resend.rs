@@ -14,7 +14,7 @@ const MAX_SENDS: usize = 4;
 
 /// How far a failed call got.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Delivery {
+pub(crate) enum SendProgress {
     Unsent,
     /// It was sent, and no answer came.
     Lost,
@@ -24,7 +24,7 @@ pub(crate) enum Delivery {
 #[derive(Debug)]
 pub(crate) struct SendFailure {
     pub error: Error,
-    pub delivery: Delivery,
+    pub delivery: SendProgress,
 }
 
 impl From<SendFailure> for Error {
@@ -42,7 +42,7 @@ impl Link {
         let (mut failed, mut sends) = (None, 0);
         loop {
             let (time_limit, delivery) =
-                if sends == 0 { (LINK_TIMEOUT, Delivery::Unsent) } else { (RELINK_TIMEOUT, Delivery::Lost) };
+                if sends == 0 { (LINK_TIMEOUT, SendProgress::Unsent) } else { (RELINK_TIMEOUT, SendProgress::Lost) };
             let connection =
                 self.connection(failed.as_ref(), time_limit).await.map_err(|error| SendFailure { error, delivery })?;
             let status = match send(connection.clone()).await {
@@ -50,14 +50,14 @@ impl Link {
                 Err(status) => status,
             };
             if let Some(error) = refusal(self, &connection, &status) {
-                return Err(SendFailure { error, delivery: Delivery::Answered });
+                return Err(SendFailure { error, delivery: SendProgress::Answered });
             }
             failed = Some(connection);
             sends += 1;
             if sends == MAX_SENDS {
                 let message = format!("the link to {} keeps dropping: {}", self.alias, status.message());
                 let error = from_machine(self, Error::new(self.code_for_silence(), message));
-                return Err(SendFailure { error, delivery: Delivery::Lost });
+                return Err(SendFailure { error, delivery: SendProgress::Lost });
             }
         }
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 use rove_proto::{Code, pb};
 use tokio::time::{Instant, sleep};
 
-use super::resend::{Delivery, SendFailure};
+use super::resend::{SendFailure, SendProgress};
 use super::testing::{FakeFleet, Step};
 use super::{Connection, Link};
 
@@ -41,7 +41,7 @@ async fn a_call_to_a_machine_that_is_down_names_it_and_is_known_to_be_unsent() {
     let fake = FakeFleet::new(&["b"]);
     fake.node("b").set_down(true);
     let SendFailure { error, delivery } = examine(&*fake.link("b").await).await.unwrap_err();
-    assert_eq!((delivery, error.code(), error.machine()), (Delivery::Unsent, Code::MachineUnreachable, "b"));
+    assert_eq!((delivery, error.code(), error.machine()), (SendProgress::Unsent, Code::MachineUnreachable, "b"));
     assert_eq!(error.message, "cannot reach b: it is down");
 }
 
@@ -51,7 +51,7 @@ async fn a_call_is_sent_again_after_a_drop_but_not_after_a_refusal() {
     let link = fake.link("b").await;
     fake.node("b").script("Examine", [Step::Drop, Step::Drop, Step::Refuse(Code::InboundDenied)]);
     let SendFailure { error, delivery } = examine(&link).await.unwrap_err();
-    assert_eq!((delivery, error.code(), error.machine()), (Delivery::Answered, Code::InboundDenied, "b"));
+    assert_eq!((delivery, error.code(), error.machine()), (SendProgress::Answered, Code::InboundDenied, "b"));
     assert_eq!((examinations(&fake), link.status().drops), (3, 2));
 }
 
@@ -61,7 +61,7 @@ async fn a_call_that_was_sent_and_never_answered_is_reported_as_lost() {
         let fake = FakeFleet::new(&["b"]);
         fake.node("b").script("Examine", steps);
         let failure = examine(&*fake.link("b").await).await.unwrap_err();
-        assert_eq!((failure.delivery, examinations(&fake)), (Delivery::Lost, sends));
+        assert_eq!((failure.delivery, examinations(&fake)), (SendProgress::Lost, sends));
     }
 }
 

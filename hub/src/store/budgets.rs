@@ -11,7 +11,7 @@ use super::{Account, Allowance, BudgetTotals, SpendKind, Store};
 const MAX_EXTENSIONS: u32 = 2;
 
 /// A reservation that is not settled yet.
-pub(crate) struct Reservation {
+pub(crate) struct HeldBudget {
     pub task: TaskId,
     pub machine: String,
     pub at: i64,
@@ -127,7 +127,7 @@ impl Store {
     }
 
     /// The open reservations of one account, or of all.
-    pub(crate) async fn open_reservations(&self, account: Option<Account>) -> Result<Vec<Reservation>> {
+    pub(crate) async fn open_reservations(&self, account: Option<Account>) -> Result<Vec<HeldBudget>> {
         let query = "SELECT task, machine, at, is_consult, question FROM reservations \
                      WHERE NOT is_settled AND account = ifnull(?, account)";
         let reservation = |row: &rusqlite::Row<'_>| {
@@ -135,7 +135,7 @@ impl Store {
                 <(String, String, i64, bool, Option<String>)>::try_from(row)?;
             let kind = if is_consult { SpendKind::Consult } else { SpendKind::Task };
             let question = question.and_then(|text| serde_json::from_str(&text).ok());
-            Ok(Reservation { task: task.into(), machine, at, kind, question })
+            Ok(HeldBudget { task: task.into(), machine, at, kind, question })
         };
         let key = [account.map(|it| it.0)];
         self.0

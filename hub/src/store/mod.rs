@@ -15,7 +15,7 @@ use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params};
 
 pub(crate) use self::allowance::{Account, Allowance, BudgetTotals, SpendKind};
-pub(crate) use self::budgets::{Reservation, SentQuestion};
+pub(crate) use self::budgets::{HeldBudget, SentQuestion};
 pub(crate) use self::members::{GithubRelay, Member, MemberTask};
 pub(crate) use self::oauth::{CodeBinding, Grant, OauthClient, TokenKind};
 

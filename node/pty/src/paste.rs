@@ -27,7 +27,7 @@ pub(super) async fn paste(session: Arc<Session>, request: pb::PasteRequest) -> p
         return pb::PasteReply { repeated: true, ..*reply };
     }
     let stage = if request.to_shell { Stage::Shell } else { Stage::Engine };
-    let Some(target) = PasteTarget::find(&session, stage, request.foreground_pid) else {
+    let Some(target) = InputTarget::find(&session, stage, request.foreground_pid) else {
         return pb::PasteReply { outcome: PasteOutcome::NoEngine.into(), ..Default::default() };
     };
     while !target.pty.is_raw() && target.is_running() && Instant::now() < raw_deadline {
@@ -50,7 +50,7 @@ pub(super) async fn paste(session: Arc<Session>, request: pb::PasteRequest) -> p
 /// Returns whether the keys were written.
 pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> bool {
     let _keyboard = session.keyboard.lock().await;
-    let Some(target) = PasteTarget::find(&session, Stage::Engine, request.foreground_pid) else { return false };
+    let Some(target) = InputTarget::find(&session, Stage::Engine, request.foreground_pid) else { return false };
     let submits = KeyReader::default().read(&request.keys).contains(&Key::Enter);
     if submits && session.state().draft.has_text() {
         return false;
@@ -58,14 +58,14 @@ pub(super) async fn press(session: Arc<Session>, request: pb::PressRequest) -> b
     target.write(&request.keys).await.is_ok()
 }
 
-struct PasteTarget<'a> {
+struct InputTarget<'a> {
     session: &'a Session,
     pty: Arc<Pty>,
     /// Set if the program shares its terminal with a shell, which must never get the input.
     foreground: Option<u32>,
 }
 
-impl<'a> PasteTarget<'a> {
+impl<'a> InputTarget<'a> {
     fn find(session: &'a Session, stage: Stage, foreground: Option<u32>) -> Option<Self> {
         let state = session.state();
         let running = match foreground {

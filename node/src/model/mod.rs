@@ -20,6 +20,8 @@ mod turn;
 pub(crate) mod untrusted;
 mod workspace;
 
+pub(crate) use rove_proto::states::variant_name;
+
 pub(crate) use event::Event;
 pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};
@@ -32,8 +34,3 @@ pub(crate) use task::{
 };
 pub(crate) use turn::{TURNS_KEPT, TabConversation, Turn};
 pub(crate) use workspace::{Backend, ExtraRepo, Remote, Sandbox, TaskRepo, Workspace, WorkspaceState};
-
-/// The text of a variant without data, as its enum's `#[serde(rename_all)]` spells it.
-pub(crate) fn variant_name(variant: impl serde::Serialize) -> String {
-    serde_json::json!(variant).as_str().unwrap_or_default().to_owned()
-}

@@ -2,6 +2,7 @@
 
 use rove_git::worktree::inventory::copies;
 use rove_git::worktree::{Removal, RemovalPlan};
+use rove_proto::states::{self, DirtyReason};
 
 use super::session::rest::{self, RestCheck};
 use super::tree::tasks_in_folder;
@@ -145,9 +146,13 @@ pub(crate) async fn check_removable(
     if refusal.code() != Code::DirtyWorktree {
         return Err(refusal.task(&task.id));
     }
-    let hint = match refusal.reason() {
-        "mounted" => "Unmount it first. With --force it is left mounted, in a hidden folder beside the worktree.",
-        "ignored" => "Move them away, or pass --force to keep them as salvage. List build output in .rove/disposable.",
+    let hint = match states::variant(refusal.reason()) {
+        Some(DirtyReason::Mounted) => {
+            "Unmount it first. With --force it is left mounted, in a hidden folder beside the worktree."
+        }
+        Some(DirtyReason::Ignored) => {
+            "Move them away, or pass --force to keep them as salvage. List build output in .rove/disposable."
+        }
         _ => "Have the work committed, or pass --force to keep it as salvage.",
     };
     Err(super::ask_to_commit(refusal.task(&task.id), &task.id).hint(hint))

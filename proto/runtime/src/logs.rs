@@ -14,7 +14,7 @@ const LINES_PER_MESSAGE: usize = 64;
 
 /// The lines of this machine's three logs, merged by time.
 pub fn read(home: &Home, request: LogsRequest) -> impl Stream<Item = Result<LogLines>> + use<> {
-    let mut tails = Daemon::ALL.map(|daemon| Tail::new(daemon, home));
+    let mut tails = Daemon::ALL.map(|daemon| LogReader::new(daemon, home));
     try_stream! {
         let mut is_backlog = true;
         while is_backlog || request.follow {
@@ -40,7 +40,7 @@ pub fn time_of(line: &LogLine) -> &str {
     line.text.split(' ').next().unwrap_or_default()
 }
 
-fn read_new(tails: &mut [Tail]) -> Result<Vec<LogLine>> {
+fn read_new(tails: &mut [LogReader]) -> Result<Vec<LogLine>> {
     let mut lines = Vec::new();
     for tail in tails {
         let text = tail.read_new().describe(format_args!("read {}", tail.path.display()))?;
@@ -60,7 +60,7 @@ fn is_of_request(line: &str, id: &str) -> bool {
 }
 
 /// Follows one log, also when it is rotated.
-struct Tail {
+struct LogReader {
     daemon: Daemon,
     path: PathBuf,
     file: Option<File>,
@@ -68,7 +68,7 @@ struct Tail {
     partial: Vec<u8>,
 }
 
-impl Tail {
+impl LogReader {
     fn new(daemon: Daemon, home: &Home) -> Self {
         Self { daemon, path: daemon.log_file(home), file: None, partial: Vec::new() }
     }
@@ -105,7 +105,7 @@ mod tests {
     fn following_loses_and_repeats_no_line_when_the_log_is_renamed() {
         let folder = tempfile::tempdir().unwrap();
         let home = Home::at(folder.path());
-        let mut tail = Tail::new(Daemon::Node, &home);
+        let mut tail = LogReader::new(Daemon::Node, &home);
         assert_eq!(tail.read_new().unwrap(), "");
 
         let mut log = OneLine(rotating(Daemon::Node.log_file(&home), 30));

@@ -30,12 +30,12 @@ pub struct Invocation {
 
 /// The values given, by flag name.
 #[derive(Default)]
-pub struct Given(BTreeMap<String, Vec<String>>);
+pub struct GivenFlags(BTreeMap<String, Vec<String>>);
 
 /// Opens what a flag such as `--prompt-file` names.
 pub type Open = fn(&str) -> io::Result<Box<dyn Read>>;
 
-impl Given {
+impl GivenFlags {
     pub fn add(&mut self, name: &str, value: String) {
         self.0.entry(name.to_owned()).or_default().push(value);
     }
@@ -82,7 +82,7 @@ impl Invocation {
     }
 
     /// Blocks if a flag names a file.
-    pub fn of_flags(verb: &'static Verb, given: &Given, open: Open) -> Result<Self> {
+    pub fn of_flags(verb: &'static Verb, given: &GivenFlags, open: Open) -> Result<Self> {
         let bad = |message: String| Error::usage(Code::BadFlag, verb.name, message);
         let (mut request, mut projection) = (Vec::new(), None);
         // In the table's order, so that the same flags always make the same bytes.

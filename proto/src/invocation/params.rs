@@ -5,7 +5,7 @@ use std::io::{self, Read};
 
 use serde_json::{Map, Value};
 
-use super::{Given, Invocation};
+use super::{GivenFlags, Invocation};
 use crate::table::{Arity, FlagValue, Verb};
 use crate::{Code, Error, Result, blocking};
 
@@ -15,7 +15,7 @@ impl Invocation {
             let message = format!("{} streams, which only the command line can", verb.name);
             return Err(Error::new(Code::CliOnlyVerb, message).hint("Subscribe to the channels instead."));
         }
-        let mut given = Given::default();
+        let mut given = GivenFlags::default();
         for (name, value) in params.into_iter().filter(|(_, value)| !value.is_null()) {
             let words = words(verb, &name, value).map_err(|why| Error::usage(Code::BadFlag, verb.name, why))?;
             words.into_iter().for_each(|word| given.add(&name, word));

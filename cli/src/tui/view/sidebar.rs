@@ -88,7 +88,7 @@ fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>
         InboxCause::InitFailed => Some("init failed"),
         InboxCause::InitNotApproved => Some("init not run"),
         InboxCause::PromptHeld | InboxCause::PromptUndelivered => Some("unsent"),
-        InboxCause::CiFailing => None,
+        InboxCause::CiFailing | InboxCause::DecisionNeeded => None,
     });
     let trouble = trouble.filter(|_| summary.attention_group() == AttentionGroup::WaitingOnYou);
     let state = match fleet::activity(summary).map(|now| now.state()) {

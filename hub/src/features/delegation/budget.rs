@@ -3,7 +3,7 @@
 use rove_proto::models::{Bill, dollars};
 
 use crate::features::prelude::*;
-use crate::store::{Account, Reservation, SpendKind};
+use crate::store::{Account, HeldBudget, SpendKind};
 
 const NODE_TIMEOUT: Duration = Duration::from_secs(3);
 /// A start that was sent this long ago, and that its node has not heard of, is never going to arrive.
@@ -24,7 +24,7 @@ impl Budget {
     pub(crate) async fn reconcile(&self, account: impl Into<Option<Account>>) -> Result<Vec<String>> {
         // Members share the team's budget, so what any of them has reserved may be in the way.
         let open = self.fleet.store.open_reservations(account.into().filter(|one| *one == Account::OWN)).await?;
-        let settle = async |reservation: &Reservation| match reservation.kind {
+        let settle = async |reservation: &HeldBudget| match reservation.kind {
             SpendKind::Task => self.settle_task(reservation).await,
             SpendKind::Consult => self.settle_consult(reservation).await,
         };
@@ -39,7 +39,7 @@ impl Budget {
     }
 
     /// Settles a consult whose hub stopped while it waited for the answer. Returns whether the node answered.
-    async fn settle_consult(&self, Reservation { task, machine, question, .. }: &Reservation) -> Result<bool> {
+    async fn settle_consult(&self, HeldBudget { task, machine, question, .. }: &HeldBudget) -> Result<bool> {
         if self.starts.is_held(task) {
             return Ok(true);
         }
@@ -67,7 +67,7 @@ impl Budget {
     }
 
     /// Returns whether the node answered.
-    async fn settle_task(&self, Reservation { task, machine, at, .. }: &Reservation) -> Result<bool> {
+    async fn settle_task(&self, HeldBudget { task, machine, at, .. }: &HeldBudget) -> Result<bool> {
         let Fleet { home, store, .. } = self.fleet;
         let request = pb::TaskStatusRequest { task_id: task.to_string() };
         let was_starting = self.starts.is_held(task);

@@ -6,7 +6,7 @@ use crate::call::targets::RemoteBase;
 use crate::features::placement::FleetSnapshot;
 use crate::features::prelude::*;
 use crate::features::repos::no_checkout;
-use crate::fleet::bookings::Claim;
+use crate::fleet::bookings::Resources;
 use crate::fleet::resend::{from_machine, version_skew};
 
 pub(crate) async fn choose(
@@ -18,7 +18,7 @@ pub(crate) async fn choose(
     if request.to != AUTO {
         let to = call.fleet.machine(&request.to).await?;
         check(call, &to, summary, request.clone).await?;
-        return Ok(call.fleet.bookings.lock().book(&to, Claim::LoadAndSlot));
+        return Ok(call.fleet.bookings.lock().book(&to, Resources::LoadAndSlot));
     }
     let repo = summary.packs.first().and_then(|pack| pack.identity.as_ref()).filter(|_| !request.clone);
     let mut snapshot = FleetSnapshot::take(call.fleet, repo, false).await?;

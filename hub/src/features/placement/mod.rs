@@ -7,7 +7,7 @@ use rove_proto::pb::{RepoIdentity, SandboxRequirements};
 use self::rule::{Candidate, Refusal};
 use crate::features::prelude::*;
 use crate::fleet::VitalsReading;
-use crate::fleet::bookings::Claim;
+use crate::fleet::bookings::Resources;
 
 const LEAST_MEMORY_BYTES: u64 = 512 << 20;
 const VITALS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -127,7 +127,7 @@ impl FleetSnapshot {
         }
         let skipped = if skipped.is_empty() { String::new() } else { format!(" (skipped {})", skipped.join("; ")) };
         let book = |(index, engine): (&usize, &Option<&str>)| {
-            entries.book(&self.links[*index], if engine.is_some() { Claim::LoadAndSlot } else { Claim::Load })
+            entries.book(&self.links[*index], if engine.is_some() { Resources::LoadAndSlot } else { Resources::Load })
         };
         Ok(Placed {
             bookings: decision.chosen.iter().zip(engines).map(book).collect(),
@@ -144,7 +144,7 @@ pub(crate) async fn book_engine_here(fleet: &'static Fleet) -> Result<Booking> {
     let mut entries = fleet.bookings.lock();
     match reading.and_then(|reading| entries.free_slots(local, &reading)) {
         Some(0) => Err(no_room("local: at its session limit", Some(rule::Shortage { needed: 1, free: 0 }))),
-        _ => Ok(entries.book(local, Claim::Slot)),
+        _ => Ok(entries.book(local, Resources::Slot)),
     }
 }
 

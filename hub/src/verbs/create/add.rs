@@ -5,7 +5,7 @@ use rove_proto::round::MAX_PER_MACHINE;
 use crate::features::add_plan::{self, AddPart};
 use crate::features::remote_workspace::{self, RemoteWorkspaces};
 use crate::features::{add_tier, placement};
-use crate::fleet::bookings::Claim;
+use crate::fleet::bookings::Resources;
 use crate::verbs::prelude::*;
 
 pub(crate) async fn add(
@@ -49,7 +49,7 @@ pub(crate) async fn add(
             None => machine_of(&call, request.fork.as_deref()).await?,
         };
         let starts_there = !request.worktree_only && (files_on.is_none() || link.is_local());
-        let claim = if starts_there { Claim::LoadAndSlot } else { Claim::Load };
+        let claim = if starts_there { Resources::LoadAndSlot } else { Resources::Load };
         let book = |_| call.fleet.bookings.lock().book(&link, claim);
         bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
         bookings.iter().for_each(|booking| booking.started_by(call.id()));

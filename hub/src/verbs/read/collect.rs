@@ -1,7 +1,7 @@
 use rove_proto::pb::{CollectReply, CollectRequest, Unanswered};
 
 use crate::features::remote_workspace::reads::measure;
-use crate::features::repos::Source;
+use crate::features::repos::RepoSource;
 use crate::verbs::prelude::*;
 use crate::verbs::split::unanswered_rows;
 
@@ -74,7 +74,7 @@ async fn of_parts(call: &Call, mut parts: Vec<MachineTasks>, request: CollectReq
 
 /// Leaves out the tasks of other machines that are known to be in another repository.
 async fn within_repo(call: &Call, parts: Vec<MachineTasks>, repo: &str) -> Result<Vec<MachineTasks>> {
-    let here = Source::read(call, repo, Default::default()).await?.here;
+    let here = RepoSource::read(call, repo, Default::default()).await?.here;
     let mut kept = Vec::new();
     for mut part in parts {
         let had_tasks = !part.task_ids.is_empty();

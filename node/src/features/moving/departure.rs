@@ -5,7 +5,7 @@ use rove_git::Git;
 use rove_git::worktree::checkpoint;
 use rove_runtime::operations::Operation;
 
-use super::manifest::{self, Shipment};
+use super::manifest::{self, PackedMove};
 use super::{MoveTicket, engines, move_group, transfer_file};
 use crate::features::prelude::*;
 use crate::model::Moving;
@@ -20,7 +20,7 @@ struct Departure {
     group: Vec<TaskId>,
     /// The tasks whose engines the freeze ended. An abort starts them again.
     running: Vec<TaskId>,
-    shipment: Option<Shipment>,
+    shipment: Option<PackedMove>,
     phase: DeparturePhase,
 }
 
@@ -64,7 +64,7 @@ pub(crate) async fn freeze(
         fail_point!("move.marked");
     }
     let departure = find(core, &ticket).await?;
-    if let Some(Shipment { summary, .. }) = departure.shipment {
+    if let Some(PackedMove { summary, .. }) = departure.shipment {
         return Ok(pb::TransferSummary { committed: departure.phase != DeparturePhase::Frozen, ..summary });
     }
     for id in &departure.group {

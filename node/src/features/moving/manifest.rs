@@ -47,7 +47,7 @@ pub(super) struct MovedTranscript {
 
 /// What the source sends. A file's index in `files` is its number.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(super) struct Shipment {
+pub(super) struct PackedMove {
     #[serde(rename = "cargo")]
     pub summary: pb::TransferSummary,
     pub files: Vec<PathBuf>,
@@ -61,7 +61,7 @@ pub(super) async fn pack(
     ticket: &MoveTicket,
     ids: &[TaskId],
     running: &[TaskId],
-) -> Result<Shipment> {
+) -> Result<PackedMove> {
     turns::catch_up(core, ids).await;
     let git = core.git(&[]).await;
     let from = core.store.node_id().clone();
@@ -120,7 +120,7 @@ pub(super) async fn pack(
         let found = tokio::fs::metadata(file).await.describe(format!("read {}", file.display()))?;
         summary.parcel_sizes.push(found.len());
     }
-    Ok(Shipment { summary, files, seals })
+    Ok(PackedMove { summary, files, seals })
 }
 
 /// The task's transcripts that are not `sent`, and the folders of their subagents.
@@ -140,7 +140,7 @@ async fn staying_transcripts(core: &Core, id: &TaskId, sent: &[PathBuf]) -> Resu
     Ok(staying)
 }
 
-impl Shipment {
+impl PackedMove {
     /// The freeze has ended the tasks' own processes, but a person or an editor can still write to a worktree.
     pub(super) async fn require_current(&self, core: &Core, ids: &[TaskId]) -> Result<()> {
         let git = core.git(&[]).await;

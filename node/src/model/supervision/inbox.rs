@@ -1,29 +1,12 @@
 //! A task's rows in the Inbox. They are not stored: a row is shown for as long as its cause lasts.
 
 use rove_proto::pb::{InboxItem, State, TurnOutcome};
+use rove_proto::states::InboxCause;
 use rove_runtime::prelude::*;
 
 use super::pulls::MAX_FIX_ATTEMPTS;
 use super::{DeliverySource, Init, Status};
 use crate::model::{Report, Tab, Task, variant_name};
-
-/// Why a row is in the Inbox.
-#[derive(Clone, Copy, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum InboxState {
-    DecisionNeeded,
-    ReportMissing,
-    ReportBlocked,
-    CiFailing,
-    StartFailed,
-    InitFailed,
-    InitNotApproved,
-    PromptHeld,
-    PromptUndelivered,
-    /// The tab's own state is the reason.
-    #[serde(skip)]
-    Tab(State),
-}
 
 /// The task's report, if it says that the worker is blocked and no prompt has followed it.
 pub(super) fn blocked_report(task: &Task) -> Option<&Report> {
@@ -38,23 +21,23 @@ pub(super) fn is_stuck(task: &Task) -> bool {
         && (misses_a_report || blocked_report(task).is_some() || task.supervision.startup.needs_a_person())
 }
 
-pub(super) fn row(task: &TaskId, tab: &TabId, state: InboxState, at: i64, note: Option<String>) -> InboxItem {
-    let state = if let InboxState::Tab(state) = state { state.name().to_owned() } else { variant_name(state) };
+pub(super) fn row(task: &TaskId, tab: &TabId, state: impl Serialize, at: i64, note: Option<String>) -> InboxItem {
+    let state = variant_name(state);
     InboxItem { task_id: task.to_string(), tab_id: tab.to_string(), state, at, note, ..Default::default() }
 }
 
 /// The task's rows in the Inbox, the most pressing first.
 pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
-    let row = |tab: &TabId, state, at, note| row(&task.id, tab, state, at, note);
+    let row = |tab: &TabId, state: InboxCause, at, note| row(&task.id, tab, state, at, note);
     let first = TabId::first();
     let startup = &task.supervision.startup;
     let gates = task.supervision.open_gates().map(|gate| InboxItem {
         gate_id: Some(gate.id.to_string()),
-        ..row(&gate.tab, InboxState::DecisionNeeded, gate.raised_at, Some(gate.question.clone()))
+        ..row(&gate.tab, InboxCause::DecisionNeeded, gate.raised_at, Some(gate.question.clone()))
     });
     let reports = task.supervision.deliveries.newest_first().filter_map(|delivery| {
         let (cause, Status::Missing { at, .. }) = (delivery.unanswered()?, &delivery.status) else { return None };
-        let row = row(&delivery.tab, InboxState::ReportMissing, *at, Some(variant_name(cause)));
+        let row = row(&delivery.tab, InboxCause::ReportMissing, *at, Some(variant_name(cause)));
         Some(InboxItem { delivery_id: Some(delivery.id.to_string()), ..row })
     });
     let states = tabs.iter().filter_map(|tab| {
@@ -66,22 +49,22 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
             State::TurnComplete if is_stuck(task) => false,
             _ => !task.is_concluded() && !task.supervision.rests_after_routine(now),
         };
-        is_news.then(|| row(&tab.key.tab, InboxState::Tab(now.state), now.at, now.note()))
+        is_news.then(|| self::row(&task.id, &tab.key.tab, now.state.name(), now.at, now.note()))
     });
     let checks = task.supervision.pulls.given_up_at().filter(|_| !task.is_concluded()).map(|at| {
-        row(&first, InboxState::CiFailing, at, Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")))
+        row(&first, InboxCause::CiFailing, at, Some(format!("{MAX_FIX_ATTEMPTS} fixes did not get the checks to pass")))
     });
     // A routine's report is its run's response, which has a row of its own if the routine notifies.
     let reported = task.supervision.deliveries.last_reported();
     let blocked =
         blocked_report(task).filter(|_| reported.is_none_or(|delivery| delivery.source != DeliverySource::Routine));
-    let blocked = blocked.map(|report| row(&first, InboxState::ReportBlocked, report.at, report.summary.clone()));
+    let blocked = blocked.map(|report| row(&first, InboxCause::ReportBlocked, report.at, report.summary.clone()));
     // An engine that has died as it started has its own row.
     let has_died = tabs.iter().any(|tab| tab.key.tab == first && tab.state() == Some(State::Dead));
-    let start = startup.failure.as_ref().filter(|_| !has_died).map(|problem| (InboxState::StartFailed, problem));
+    let start = startup.failure.as_ref().filter(|_| !has_died).map(|problem| (InboxCause::StartFailed, problem));
     let init = match &startup.init {
-        Some(Init::Failed(problem)) => Some((InboxState::InitFailed, problem)),
-        Some(Init::NotApproved(problem)) => Some((InboxState::InitNotApproved, problem)),
+        Some(Init::Failed(problem)) => Some((InboxCause::InitFailed, problem)),
+        Some(Init::NotApproved(problem)) => Some((InboxCause::InitNotApproved, problem)),
         Some(Init::Running { .. }) | None => None,
     };
     let [start, init] = [start, init].map(|found| {

@@ -2,9 +2,10 @@
 
 use rove_proto::ids::DeliveryId;
 use rove_proto::pb::InboxItem;
+use rove_proto::states::InboxCause;
 use rove_runtime::prelude::*;
 
-use super::inbox::{self, InboxState};
+use super::inbox;
 use crate::model::Tab;
 
 /// A prompt that has been held for this long is in the Inbox.
@@ -133,12 +134,12 @@ impl Unsent {
                 (Some(_), obstacle) => obstacle.unwrap_or(Obstacle::EarlierPrompts).reason(),
             };
             if rows.iter().all(|row| row.tab_id != held.tab.as_str()) {
-                rows.push(row(&held.tab, InboxState::PromptHeld, held.since, why.to_owned()));
+                rows.push(row(&held.tab, InboxCause::PromptHeld, held.since, why.to_owned()));
             }
         }
         rows.extend(self.set_aside.iter().map(|SetAside { id, tab, at, why, file }| InboxItem {
             delivery_id: Some(id.to_string()),
-            ..row(tab, InboxState::PromptUndelivered, *at, format!("{why}; its text is in {}", file.display()))
+            ..row(tab, InboxCause::PromptUndelivered, *at, format!("{why}; its text is in {}", file.display()))
         }));
         rows
     }

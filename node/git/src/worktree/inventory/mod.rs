@@ -12,6 +12,7 @@ pub(super) mod once_ignored;
 
 use super::{Checkout, shown, some_of};
 use crate::worktree::prelude::*;
+use rove_proto::states::{DirtyReason, variant_name};
 
 pub(super) use self::changes::{Changes, ListingMode};
 pub(super) use self::disposable::is_tool_made;
@@ -137,14 +138,14 @@ impl Inventory {
             true => Ok(()),
             false => Err(dirty(worktree, reason, format!("has {what} {}", some_of(&files))).files(files)),
         };
-        none_of(shown(&self.own.mounts), "mounted", "something mounted at")?;
-        none_of(shown(self.gather(|it| &it.uncommitted)), "uncommitted", "uncommitted changes:")?;
+        none_of(shown(&self.own.mounts), DirtyReason::Mounted, "something mounted at")?;
+        none_of(shown(self.gather(|it| &it.uncommitted)), DirtyReason::Uncommitted, "uncommitted changes:")?;
         if let Some(commit) = self.own.commits.first() {
             let problem = format!("has commits that are on no branch, up to {commit}");
-            return Err(dirty(worktree, "unreachable-commits", problem));
+            return Err(dirty(worktree, DirtyReason::UnreachableCommits, problem));
         }
-        none_of(unpushed, "unreachable-commits", "unpushed commits in")?;
-        none_of(shown(self.files_to_keep()), "ignored", "ignored files that git has no copy of:")
+        none_of(unpushed, DirtyReason::UnreachableCommits, "unpushed commits in")?;
+        none_of(shown(self.files_to_keep()), DirtyReason::Ignored, "ignored files that git has no copy of:")
     }
 }
 
@@ -197,11 +198,11 @@ impl Contents {
     }
 }
 
-fn dirty(worktree: &Path, reason: &str, problem: String) -> Error {
+fn dirty(worktree: &Path, reason: DirtyReason, problem: String) -> Error {
     Error::new(Code::DirtyWorktree, format!("{} {problem}", worktree.display()))
-        .with(|error| error.reason = Some(reason.to_owned()))
+        .with(|error| error.reason = Some(variant_name(reason)))
 }
 
 pub(super) fn unreadable(worktree: &Path, cause: &Error) -> Error {
-    dirty(worktree, "unreadable", format!("cannot be inspected: {cause}"))
+    dirty(worktree, DirtyReason::Unreadable, format!("cannot be inspected: {cause}"))
 }
