@@ -1,9 +1,11 @@
 //! The groups of `context`.
 
 use crate::pb;
+use crate::states::variant_name;
 
 /// The number is the rank.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "kebab-case")]
 pub enum AttentionGroup {
     WaitingOnYou = 0,
     Landing = 1,
@@ -13,24 +15,17 @@ pub enum AttentionGroup {
     Unknown = 5,
 }
 
-impl AttentionGroup {
-    fn name(self) -> &'static str {
-        match self {
-            Self::WaitingOnYou => "waiting-on-you",
-            Self::Landing => "landing",
-            Self::ReadyForReview => "ready-for-review",
-            Self::Working => "working",
-            Self::Idle => "idle",
-            Self::Unknown => "unknown",
-        }
-    }
-}
-
 impl pb::TaskSummary {
+    pub fn attention_group(&self) -> AttentionGroup {
+        use AttentionGroup::*;
+        let known = [WaitingOnYou, Landing, ReadyForReview, Working, Idle];
+        known.into_iter().find(|group| *group as u32 == self.rank).unwrap_or(Unknown)
+    }
+
     pub fn of(task: pb::Task, group: AttentionGroup) -> Self {
         let (task_id, task) =
             (task.id.clone(), Some(pb::Task { prompt: None, notes: None, handles: Vec::new(), ..task }));
-        Self { task_id, task, group: group.name().to_owned(), rank: group as u32, ..Default::default() }
+        Self { task_id, task, group: variant_name(group), rank: group as u32, ..Default::default() }
     }
 }
 
@@ -42,7 +37,7 @@ impl pb::TaskSituation {
             task_id,
             title,
             branch,
-            group: group.name().to_owned(),
+            group: variant_name(group),
             rank: group as u32,
             activity: None,
             report,

@@ -1,6 +1,7 @@
 //! What a dry run of `land` has found, in words for a person.
 
 use crate::pb::LandProbe;
+use crate::states::{Readiness, variant};
 
 impl LandProbe {
     /// One of the reasons that `engine_kept` gives.
@@ -11,8 +12,8 @@ impl LandProbe {
         if self.refusal.is_some() {
             return self.message.iter().chain(&self.hint).chain(&self.warnings).map(|it| sentence(it)).collect();
         }
-        let ready = self.repos.iter().filter(|repo| repo.status == "ready").filter_map(|repo| repo.probe.as_ref());
-        let merges: Vec<_> = if self.repos.is_empty() { vec![self] } else { ready.collect() };
+        let ready = self.repos.iter().filter(|repo| variant(&repo.status) == Some(Readiness::Ready));
+        let merges: Vec<_> = if self.repos.is_empty() { vec![self] } else { ready.flat_map(|it| &it.probe).collect() };
         let mut lines: Vec<_> = merges.iter().map(|probe| probe.merge_line()).collect();
         let unverified = merges.iter().find_map(|probe| probe.unverified.as_ref());
         lines.extend(unverified.map(|why| format!("Not verified: {why}")));

@@ -146,9 +146,10 @@ impl pb::TaskResultReply {
         let delete = format!("Free its sandbox with: rove api delete --task-id {id}");
         let publish =
             format!("The work is verified. Push it for a person to review, with: rove api publish --task-id {id}");
+        let is_failed_push = |stop: &pb::Stop| stop.reason.eq_ignore_ascii_case(Code::PushFailed.name());
         let steps: &[&str] = match &self.pr {
             Some(pull) if pull.merged() => &[&delete],
-            _ if has_command_line && self.error.as_ref().is_some_and(|it| it.reason == "push_failed") => &[&publish],
+            _ if has_command_line && self.error.as_ref().is_some_and(is_failed_push) => &[&publish],
             _ if self.warnings.iter().any(|it| it == NOTHING_CHANGED) => {
                 &["Read the summary: there is nothing to merge.", &delete]
             }

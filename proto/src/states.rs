@@ -3,8 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::attention::AttentionGroup;
-use crate::pb;
+use crate::{Code, Error, pb};
 
 /// The text of an enum's variant that carries no data.
 pub fn variant_name(variant: impl Serialize) -> String {
@@ -42,16 +41,61 @@ pub enum DirtyReason {
     Unreadable,
 }
 
-impl pb::InboxItem {
-    pub fn cause(&self) -> Option<InboxCause> {
-        variant(&self.state)
+/// Why a delegated task did not complete. A step that fails gives its error code instead.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StopReason {
+    VerificationFailed,
+    VerificationDirty,
+    ChildFailed,
+    EngineFailed,
+    KeyRejected,
+    DiskFull,
+    DraftPrUnsupported,
+    BudgetSpent,
+    Declined,
+    LimitReached,
+    MonthlyLimit,
+    Cancelled,
+    TaskRemoved,
+}
+
+/// Why a model cannot be used.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum UnavailableReason {
+    NoPrice,
+    NoProviderKey,
+    NoEngine,
+    NoServer,
+    NoSandbox,
+}
+
+/// What a dry run of `land` finds. The lowest value among the repositories is reported for the whole task.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Readiness {
+    Refused,
+    Ready,
+    /// The repository has nothing to land.
+    Skipped,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Orientation {
+    Row,
+    Column,
+}
+
+impl Error {
+    pub fn model_unavailable(reason: UnavailableReason, message: impl Into<String>) -> Self {
+        Self::new(Code::ModelUnavailable, message).with(|it| it.reason = Some(variant_name(reason)))
     }
 }
 
-impl pb::TaskSummary {
-    pub fn attention_group(&self) -> AttentionGroup {
-        use AttentionGroup::*;
-        let known = [WaitingOnYou, Landing, ReadyForReview, Working, Idle];
-        known.into_iter().find(|group| *group as u32 == self.rank).unwrap_or(Unknown)
+impl pb::InboxItem {
+    pub fn cause(&self) -> Option<InboxCause> {
+        variant(&self.state)
     }
 }

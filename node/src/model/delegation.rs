@@ -3,6 +3,7 @@
 use rove_proto::ids::GateId;
 use rove_proto::pb::{DelegationPhase as Phase, DelegationStatus as Status};
 use rove_proto::pull_url::PullUrl;
+use rove_proto::states::{StopReason, variant_name};
 use rove_runtime::prelude::*;
 
 use super::meter::Meter;
@@ -42,7 +43,7 @@ pub(crate) struct Delegation {
     pub archived_at: Option<i64>,
     /// New events, as kind and message, which are stored when the record is next saved.
     #[serde(skip)]
-    pub news: Vec<(&'static str, String)>,
+    pub news: Vec<(EventKind, String)>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -85,30 +86,48 @@ pub(crate) enum PromptPurpose {
     Steer(String),
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum EventKind {
+    Created,
+    DraftPrCreated,
+    NoPullRequest,
+    Started,
+    Resumed,
+    Steered,
+    InputRequired,
+    Answered,
+    Retrying,
+    SandboxPromoted,
+    Verifying,
+    VerificationPassed,
+    VerificationFailed,
+    Warning,
+    Ended,
+}
+
 impl Ending {
     pub(crate) const COMPLETED: Self = Self { status: Status::Completed, error: None, stopped_in: None };
 
-    fn new(status: Status, reason: &str, message: impl Into<String>) -> Self {
-        Self { status, error: Some(pb::Stop { reason: reason.into(), message: message.into() }), stopped_in: None }
+    pub(crate) fn stopped(reason: StopReason, message: impl Into<String>) -> Self {
+        use StopReason::*;
+        let status = match reason {
+            Cancelled | TaskRemoved => Status::Cancelled,
+            BudgetSpent | Declined | LimitReached | MonthlyLimit => Status::BudgetExceeded,
+            _ => Status::Failed,
+        };
+        Self::new(status, variant_name(reason), message.into())
     }
 
-    pub(crate) fn cancelled(reason: &str, message: &str) -> Self {
-        Self::new(Status::Cancelled, reason, message)
-    }
-
-    pub(crate) fn over_budget(reason: &str, message: &str) -> Self {
-        Self::new(Status::BudgetExceeded, reason, message)
-    }
-
-    pub(crate) fn failed(reason: &str, message: impl Into<String>) -> Self {
-        Self::new(Status::Failed, reason, message)
+    fn new(status: Status, reason: String, message: String) -> Self {
+        Self { status, error: Some(pb::Stop { reason, message }), stopped_in: None }
     }
 
     /// The message is marked as untrusted if it may quote the child's files or terminal.
     pub(crate) fn of_error(error: &Error) -> Self {
         let is_roves_own = matches!(error.code(), Code::BadSettings | Code::GithubSignedOut | Code::MemberForbidden);
         let words = if is_roves_own { error.message.clone() } else { untrusted::mark(&error.message) };
-        Self::failed(&error.code().name().to_lowercase(), words)
+        Self::new(Status::Failed, error.code().name().to_lowercase(), words)
     }
 }
 
@@ -128,18 +147,18 @@ impl Delegation {
             ..Default::default()
         };
         new.order(PromptPurpose::Begin, 0);
-        new.tell("created", format!("The sandbox is ready, on the branch {}.", new.branch));
+        new.tell(EventKind::Created, format!("The sandbox is ready, on the branch {}.", new.branch));
         new
     }
 
-    pub(crate) fn tell(&mut self, kind: &'static str, message: impl Into<String>) {
+    pub(crate) fn tell(&mut self, kind: EventKind, message: impl Into<String>) {
         self.news.push((kind, message.into()));
     }
 
     pub(crate) fn warn(&mut self, warning: impl Into<String>) {
         let warning = warning.into();
         if !self.warnings.contains(&warning) {
-            self.tell("warning", &warning);
+            self.tell(EventKind::Warning, &warning);
             self.warnings.push(warning);
         }
     }
@@ -182,5 +201,27 @@ impl Delegation {
     /// The id of the question that asks for the next extension of the budget.
     pub(crate) fn budget_question(&self) -> String {
         format!("budget-{}", self.meter.extensions + 1)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_reason_for_a_stop_decides_the_status() {
+        for (reason, name, status) in [
+            (StopReason::TaskRemoved, "task_removed", Status::Cancelled),
+            (StopReason::Cancelled, "cancelled", Status::Cancelled),
+            (StopReason::BudgetSpent, "budget_spent", Status::BudgetExceeded),
+            (StopReason::Declined, "declined", Status::BudgetExceeded),
+            (StopReason::LimitReached, "limit_reached", Status::BudgetExceeded),
+            (StopReason::MonthlyLimit, "monthly_limit", Status::BudgetExceeded),
+            (StopReason::DiskFull, "disk_full", Status::Failed),
+            (StopReason::DraftPrUnsupported, "draft_pr_unsupported", Status::Failed),
+        ] {
+            let ending = Ending::stopped(reason, "why");
+            assert_eq!((ending.status, ending.error.unwrap().reason.as_str()), (status, name));
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! How a tab is divided into panes.
 
 use rove_proto::ids::LeafId;
+pub(crate) use rove_proto::states::Orientation;
 use rove_runtime::prelude::*;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -21,13 +22,6 @@ enum Pane {
     Leaf { id: LeafId, title: Option<String> },
     /// Two or more panes, side by side or stacked.
     Group { orientation: Orientation, children: Vec<Pane> },
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Orientation {
-    Row,
-    Column,
 }
 
 impl Default for Split {
@@ -166,7 +160,7 @@ impl Pane {
             Self::Group { orientation, children } => pb::SplitNode {
                 kind: "group".into(),
                 leaf: None,
-                orientation: Some(if *orientation == Orientation::Row { "row" } else { "column" }.into()),
+                orientation: Some(super::variant_name(orientation)),
                 children: children.iter().map(Self::view).collect(),
             },
         }

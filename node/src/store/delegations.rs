@@ -4,6 +4,7 @@ use rove_runtime::prelude::*;
 
 use super::{OpenDelegation, Store, Tx, records, rows, serialize};
 use crate::model::delegation::Delegation;
+use crate::model::variant_name;
 
 const KEPT_MS: i64 = 90 * 24 * 3_600_000;
 /// A child can cause any number of events, so the oldest are dropped.
@@ -38,7 +39,7 @@ impl Tx<'_> {
         for (kind, message) in news {
             let last = "SELECT ifnull(max(seq), 0) FROM delegation_events WHERE task = ?";
             let seq = self.sql.query_row(last, [task], |row| row.get::<_, i64>(0))? + 1;
-            let row = (task, seq, time::now(), kind, message);
+            let row = (task, seq, time::now(), variant_name(kind), message);
             self.sql.execute("INSERT INTO delegation_events VALUES (?, ?, ?, ?, ?)", row)?;
             self.sql.execute("DELETE FROM delegation_events WHERE task = ? AND seq <= ?", (task, seq - EVENTS_KEPT))?;
         }

@@ -6,6 +6,7 @@ pub(super) use rove_git::{Git, Repo};
 pub(super) use rove_os::Environment;
 pub(super) use rove_os::sandbox::SandboxDir;
 pub(super) use rove_proto::pb::{Signal, State, TaskKind};
+pub(super) use rove_proto::states::{Readiness, UnavailableReason};
 pub(super) use rove_runtime::locks::Guard;
 pub(super) use rove_runtime::prelude::*;
 

@@ -3,6 +3,8 @@
 use rove_proto::invocation::Invocation;
 use rove_proto::pb::{Finding, Provider};
 use rove_proto::research::WebTool;
+use rove_proto::states::UnavailableReason::*;
+use rove_proto::states::variant;
 use rove_proto::{limits, without_bom};
 use rove_runtime::https;
 use rove_runtime::settings::SearchProvider;
@@ -157,11 +159,11 @@ fn of_provider(provider: Provider, all: &[Value], is_needed: bool) -> Option<Fin
     let name = provider.name();
     let own: Vec<_> = all.iter().filter(|model| model["provider"] == name).collect();
     let (problem, remedy) = match own.iter().filter(|model| model["available"] == true).count() {
-        0 => match own.first()?["unavailableReason"].as_str() {
-            Some("no_provider_key") => ("no machine has a usable API key", format!("Give --{name}-key-file.")),
-            Some("no_engine") => ("no machine with a key has the engine", "Install Claude Code or Codex there.".into()),
-            Some("no_price") => ("it has no price", "Give it one in the setting models.prices.".into()),
-            Some("no_server") => ("no machine has a server for it", "See the setting models.local.baseUrl.".into()),
+        0 => match own.first()?["unavailableReason"].as_str().and_then(variant) {
+            Some(NoProviderKey) => ("no machine has a usable API key", format!("Give --{name}-key-file.")),
+            Some(NoEngine) => ("no machine with a key has the engine", "Install Claude Code or Codex there.".into()),
+            Some(NoPrice) => ("it has no price", "Give it one in the setting models.prices.".into()),
+            Some(NoServer) => ("no machine has a server for it", "See the setting models.local.baseUrl.".into()),
             _ => ("no machine can start a sandbox for it", "Install bubblewrap, and allow user namespaces.".into()),
         },
         count => return Some(Finding::fine("models", format!("{name}: {count} available"))),

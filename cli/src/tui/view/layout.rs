@@ -3,6 +3,7 @@
 use ratatui::layout::{Constraint, Direction, Layout, Rect};
 use rove_proto::ids::LeafId;
 use rove_proto::pb::{Split, SplitNode};
+use rove_proto::states::{Orientation, variant};
 
 #[derive(Default, Clone, Copy)]
 pub(in crate::tui) struct Regions {
@@ -45,7 +46,8 @@ fn divide(node: &SplitNode, frame: Rect, whole: Rect) -> Vec<Slot> {
             Rect::new(frame.x + left, frame.y + 1, frame.width.saturating_sub(left), frame.height.saturating_sub(1));
         return vec![Slot { leaf: leaf.id.clone(), title: leaf.title.clone(), is_own: leaf.own, frame, area }];
     }
-    let direction = if node.orientation() == "row" { Direction::Horizontal } else { Direction::Vertical };
+    let is_row = variant(node.orientation()) == Some(Orientation::Row);
+    let direction = if is_row { Direction::Horizontal } else { Direction::Vertical };
     let parts = Layout::new(direction, node.children.iter().map(|_| Constraint::Fill(1))).split(frame);
     node.children.iter().zip(parts.iter()).flat_map(|(child, part)| divide(child, *part, whole)).collect()
 }

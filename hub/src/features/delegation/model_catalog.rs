@@ -2,6 +2,8 @@
 
 use rove_proto::models::{Model, Models};
 use rove_proto::pb::Provider;
+use rove_proto::states::UnavailableReason::{NoPrice, NoSandbox};
+use rove_proto::states::variant_name;
 
 use crate::features::classifier::{Classification, classify};
 use crate::features::placement::examine_sandbox;
@@ -49,12 +51,11 @@ impl ModelCatalog {
     pub(crate) fn obstacle(&self, model: &Model) -> Option<Error> {
         if model.price().is_none() {
             let message = format!("{} has no price, so no budget could hold it", model.id);
-            let unpriced =
-                Error::new(Code::ModelUnavailable, message).hint("Give it one in the setting models.prices.");
-            return Some(unpriced.with(|it| it.reason = Some("no_price".into())));
+            let unpriced = Error::model_unavailable(NoPrice, message);
+            return Some(unpriced.hint("Give it one in the setting models.prices."));
         }
         let (_, obstacle) = self.obstacles.iter().find(|(provider, _)| Some(*provider) == model.provider())?;
-        Some(obstacle.clone().with(|error| error.reason = error.reason.take().or(Some("no_sandbox".into()))))
+        Some(obstacle.clone().with(|error| error.reason = error.reason.take().or(Some(variant_name(NoSandbox)))))
     }
 
     /// The preferred model if it is available, and else the first that is.

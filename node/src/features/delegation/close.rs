@@ -7,9 +7,9 @@ use rove_proto::pull_request::NOTHING_CHANGED;
 use rove_runtime::background::Pauses;
 use tokio::time::Instant;
 
-use super::{DISK_FULL, Delegations, NextStep, until};
+use super::{Delegations, NextStep, until};
 use crate::features::prelude::*;
-use crate::model::delegation::{Ending, PromptPurpose, Stage};
+use crate::model::delegation::PromptPurpose;
 use crate::tasks::sandbox;
 use crate::tasks::sandbox::provider::secrets;
 
@@ -62,7 +62,7 @@ pub(super) async fn close(
         tracing::warn!(task = %id, "the clone that it was verified in stays: {cause}");
     }
     // If the files filled the disk, committing them would need as much space again.
-    let has_room = ending.error.as_ref().is_none_or(|error| error.reason != DISK_FULL);
+    let has_room = ending.error.as_ref().is_none_or(|error| variant(&error.reason) != Some(StopReason::DiskFull));
     if let Some(task) = task.filter(|_| has_room && ending.stopped_in == Some(DelegationPhase::Run)) {
         errors.extend(stop_and_commit(core, task).await.err());
     }
@@ -100,7 +100,7 @@ pub(super) async fn close(
         it.meter.charge_lost_replies();
         (it.head, it.is_patch_exact) = (work.head, work.is_exact);
         it.pending_prompts.clear();
-        it.tell("ended", ending.status.name());
+        it.tell(EventKind::Ended, ending.status.name());
         it.stage = Stage::Ended { ending, at: time::now() };
         tx.keep_patch(&it.task, work.patch).map(|()| NextStep::Now)
     };
@@ -162,7 +162,7 @@ async fn push(delegations: &Delegations, delegation: &Delegation, task: &Task, h
         if std::mem::take(&mut is_first_failure) {
             let why = Ending::of_error(&failed).error.unwrap_or_default().message;
             let message = format!("The push has failed, and will be tried again: {why}");
-            super::note(core, &task.id, "retrying", message).await;
+            super::note(core, &task.id, EventKind::Retrying, message).await;
         }
         pauses.wait().await;
     }

@@ -4,7 +4,6 @@ use rove_proto::models::Quote;
 use rove_proto::pb::TokenUsage;
 
 use crate::features::prelude::*;
-use crate::model::delegation::{Ending, Stage};
 use crate::model::meter::{Admission, BudgetHold, RequestCost};
 
 /// The cost of one running request. Dropping it charges the cost that is known by then.
@@ -72,7 +71,10 @@ impl Drop for Charge {
                 it.setbacks = 0;
             }
             if matches!(outcome, RequestCost::KeyRefused) && it.stage == Stage::Running {
-                it.close(Ending::failed("key_rejected", "The model's provider refuses the machine's API key."));
+                it.close(Ending::stopped(
+                    StopReason::KeyRejected,
+                    "The model's provider refuses the machine's API key.",
+                ));
             }
         };
         // Without a runtime the node is stopping, and the next node charges everything that is reserved.

@@ -17,13 +17,11 @@ use rove_engines::history::Histories;
 use rove_runtime::background::{self, Pauses};
 
 use crate::features::prelude::*;
-use crate::model::delegation::{Ending, Stage};
 use crate::store::Change;
 use crate::tasks::create;
 
 /// A step that has failed this often in a row fails the task.
 const MAX_STEP_FAILURES: u32 = 3;
-const DISK_FULL: &str = "disk_full";
 const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(60);
 const FIRST_RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -93,11 +91,11 @@ pub(crate) async fn find(core: &Core, id: &str) -> Result<Delegation> {
 
 /// Starts to end the task as cancelled, unless it is ending already.
 pub(crate) async fn cancel(core: &Core, task: &TaskId) -> Result<()> {
-    end(core, task, Ending::cancelled("cancelled", "The caller cancelled the task.")).await.map(drop)
+    end(core, task, Ending::stopped(StopReason::Cancelled, "The caller cancelled the task.")).await.map(drop)
 }
 
 /// Adds an event, if the task is a delegated one.
-pub(crate) async fn note(core: &Core, task: &TaskId, kind: &'static str, message: String) {
+pub(crate) async fn note(core: &Core, task: &TaskId, kind: EventKind, message: String) {
     let _ = update(core, task, move |it| it.tell(kind, message)).await;
 }
 
@@ -107,7 +105,7 @@ pub(crate) async fn fail_for_full_disk(core: &Core, task: &TaskId, why: &str) ->
         return Ok(false);
     }
     let message = format!("{why} What it had not committed is still in its folder.");
-    end(core, task, Ending::failed(DISK_FULL, message)).await.map(|_| true)
+    end(core, task, Ending::stopped(StopReason::DiskFull, message)).await.map(|_| true)
 }
 
 async fn update(core: &Core, task: &TaskId, change: impl Change<Delegation>) -> Result<()> {
@@ -179,7 +177,9 @@ async fn step(delegations: &'static Delegations, id: &TaskId) -> Result<NextStep
             Ok(next)
         }
         (Stage::Closing(ending), task) => close::close(delegations, &delegation, task.as_deref(), ending.clone()).await,
-        (_, None) => end(core, id, Ending::cancelled("task_removed", "The task or its sandbox was removed.")).await,
+        (_, None) => {
+            end(core, id, Ending::stopped(StopReason::TaskRemoved, "The task or its sandbox was removed.")).await
+        }
         (Stage::Preparing, Some(task)) => prepare::prepare(delegations, &delegation, &task).await,
         (Stage::Running, Some(task)) => run::step(delegations, &task).await,
         (Stage::AwaitingBudget, Some(_)) => Ok(NextStep::OnChange),

@@ -11,7 +11,6 @@ use rove_proto::pull_url::PullUrl;
 use super::pull::{self, REMOTE};
 use super::{Delegations, NextStep, advance, end};
 use crate::features::prelude::*;
-use crate::model::delegation::{Ending, Stage};
 use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
 
@@ -54,7 +53,7 @@ pub(super) async fn prepare(delegations: &Delegations, delegation: &Delegation, 
     let Some(owner) = pulls::owner_of(&gh, &repo_id).await else {
         let skip = |it: &mut Delegation| {
             let message = "The repository's origin is not on GitHub, so the result is a patch and a branch.";
-            it.tell("no_pull_request", message);
+            it.tell(EventKind::NoPullRequest, message);
             it.stage = Stage::Running;
         };
         return advance(core, &task.id, skip).await;
@@ -105,7 +104,7 @@ async fn publish(
             if Settings::read(&core.home).await?.get(settings::DRAFT_FALLBACK)? == settings::DraftFallback::Fail {
                 let message =
                     "The repository has no draft pull requests. The setting delegation.draftFallback allows others.";
-                return end(core, &task.id, Ending::failed("draft_pr_unsupported", message)).await;
+                return end(core, &task.id, Ending::stopped(StopReason::DraftPrUnsupported, message)).await;
             }
             warnings.push("draft_pr_unavailable: the pull request is an ordinary one, marked [WIP].".to_owned());
             let title = format!("{WORK_IN_PROGRESS}{}", draft.title);
@@ -121,7 +120,7 @@ async fn publish(
     audit::record(&core.home, "draft_pr_created", json!({"task_id": task.id, "url": url})).await;
     // Record the pull request even if the task has been cancelled meanwhile.
     let note = move |it: &mut Delegation| {
-        it.tell("draft_pr_created", url.to_string());
+        it.tell(EventKind::DraftPrCreated, url.to_string());
         super::warn_all(it, warnings);
         it.pull = Some(url);
         if it.stage == Stage::Preparing {

@@ -8,7 +8,6 @@ use rove_proto::pull_request::PullRequest;
 
 use super::Delegations;
 use crate::features::prelude::*;
-use crate::model::delegation::Ending;
 use crate::tasks::publishing;
 use crate::tasks::sandbox::provider::secrets;
 

@@ -4,7 +4,6 @@ use rove_proto::pb::DelegationStatus as Status;
 
 use crate::features::prelude::*;
 use crate::model::DeleteScope;
-use crate::model::delegation::Stage;
 use crate::tasks::session::rest;
 use crate::tasks::{deletion, tree};
 

@@ -8,7 +8,7 @@ use rove_proto::research::WebTool;
 
 use super::{Delegations, NextStep, advance, end, view};
 use crate::features::prelude::*;
-use crate::model::delegation::{Ending, PendingPrompt, PromptPurpose, Stage};
+use crate::model::delegation::{PendingPrompt, PromptPurpose};
 use crate::model::supervision::{Busy, Delivery, Gate, MissingCause, Status};
 use crate::model::{Prompt, variant_name};
 use crate::tasks::session::WhenBlocked;
@@ -81,7 +81,7 @@ async fn announce_questions(core: &Core, delegation: &Delegation, open: &[&Gate]
     let questions: Vec<_> = new.map(|gate| view::of_gate(gate).text).collect();
     let open: Vec<_> = open.iter().map(|gate| gate.id.clone()).collect();
     advance(core, &delegation.task, move |it| {
-        questions.into_iter().for_each(|question| it.tell("input_required", question));
+        questions.into_iter().for_each(|question| it.tell(EventKind::InputRequired, question));
         it.announced = open;
     })
     .await
@@ -91,18 +91,18 @@ async fn handle_short_budget(core: &Core, delegation: &Delegation) -> Result<Nex
     let (task, meter) = (&delegation.task, &delegation.meter);
     let detail = json!({"task_id": task, "spent_usd": dollars(meter.spent), "budget_usd": dollars(meter.budget)});
     audit::record(&core.home, "budget_exhausted", detail).await;
-    let stop = |reason, message| end(core, task, Ending::over_budget(reason, message));
+    let stop = |reason, message| end(core, task, Ending::stopped(reason, message));
     if delegation.policy.budget_policy() == BudgetPolicy::Stop {
-        return stop("budget_spent", "The budget does not cover the next request.").await;
+        return stop(StopReason::BudgetSpent, "The budget does not cover the next request.").await;
     }
     if meter.extensions >= MAX_EXTENSIONS {
-        return stop("limit_reached", "The budget and both extensions are spent.").await;
+        return stop(StopReason::LimitReached, "The budget and both extensions are spent.").await;
     }
     let _lock = core.locks.tasks.lock(task).await;
     session::stop_all(core, task).await?;
     advance(core, task, |it| {
         it.stage = Stage::AwaitingBudget;
-        it.tell("input_required", view::budget_question(it).text);
+        it.tell(EventKind::InputRequired, view::budget_question(it).text);
     })
     .await
 }
@@ -154,16 +154,18 @@ async fn send_pending(core: &'static Core, pending: &PendingPrompt, task: &Task)
         }
         // The engine exited at once, and would do so again.
         Err(gone) if gone.code() == Code::SessionFailed && has_session_of(core, &task, &id).await => {
-            end(core, &task.id, Ending::failed("engine_failed", untrusted::mark(&gone.message))).await
+            end(core, &task.id, Ending::stopped(StopReason::EngineFailed, untrusted::mark(&gone.message))).await
         }
         Err(cause) => Err(cause),
         Ok(()) => {
             advance(core, &task.id, move |it| {
                 it.pending_prompts.retain(|pending| pending.id != id);
                 match purpose {
-                    PromptPurpose::Begin => it.tell("started", "The child is at work."),
-                    PromptPurpose::GoOn => it.tell("resumed", "The child is at work again."),
-                    PromptPurpose::Steer(_) => it.tell("steered", "The child has been given the instructions."),
+                    PromptPurpose::Begin => it.tell(EventKind::Started, "The child is at work."),
+                    PromptPurpose::GoOn => it.tell(EventKind::Resumed, "The child is at work again."),
+                    PromptPurpose::Steer(_) => {
+                        it.tell(EventKind::Steered, "The child has been given the instructions.")
+                    }
                 }
             })
             .await
@@ -224,7 +226,10 @@ async fn after_turn(
             if report.outcome() == TurnOutcome::Failed {
                 return advance(core, &task.id, move |it| {
                     it.summary = Some(report.summary);
-                    it.close(Ending::failed("child_failed", "The child reported that it has failed. See its summary."));
+                    it.close(Ending::stopped(
+                        StopReason::ChildFailed,
+                        "The child reported that it has failed. See its summary.",
+                    ));
                 })
                 .await;
             }
@@ -249,7 +254,7 @@ async fn after_turn(
         if it.pending_prompts.is_empty() {
             super::warn_all(it, warning);
             (it.summary, it.stage) = (words, Stage::Verifying);
-            it.tell("verifying", "The child is done.");
+            it.tell(EventKind::Verifying, "The child is done.");
         }
     })
     .await
@@ -259,10 +264,13 @@ async fn retry_turn(core: &Core, delegation: &Delegation, why: &str) -> Result<N
     let why = untrusted::mark(why);
     let Some(&pause) = TURN_RETRY_PAUSES_MS.get(delegation.setbacks) else {
         let message = format!("The child's turn has failed {} times in a row: {why}", TURN_RETRY_PAUSES_MS.len() + 1);
-        return end(core, &delegation.task, Ending::failed("engine_failed", message)).await;
+        return end(core, &delegation.task, Ending::stopped(StopReason::EngineFailed, message)).await;
     };
     advance(core, &delegation.task, move |it| {
-        it.tell("retrying", format!("The child's turn has failed, and is tried again in {} s: {why}", pause / 1_000));
+        it.tell(
+            EventKind::Retrying,
+            format!("The child's turn has failed, and is tried again in {} s: {why}", pause / 1_000),
+        );
         it.setbacks += 1;
         it.order(PromptPurpose::GoOn, pause);
     })

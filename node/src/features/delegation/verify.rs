@@ -3,7 +3,6 @@
 use super::{Delegations, NextStep, advance, close, until};
 use crate::features::prelude::*;
 use crate::model::VerifyResult;
-use crate::model::delegation::Ending;
 use crate::tasks::verification;
 use crate::tasks::verify_clone::{self, VerifyClone};
 
@@ -37,12 +36,12 @@ pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, t
     let changed_files = (!changed.is_empty()).then(|| changed.join("\n"));
 
     let ending = match (outcome.passed(), outcome.dirty) {
-        (false, _) => Ending::failed("verification_failed", "A verification command has failed."),
+        (false, _) => Ending::stopped(StopReason::VerificationFailed, "A verification command has failed."),
         (true, true) => {
             let named =
                 changed_files.as_deref().map(|files| format!(" The commands changed: {}", untrusted::mark(files)));
             let message = format!("The files that passed were not those of the commit.{}", named.unwrap_or_default());
-            Ending::failed("verification_dirty", message)
+            Ending::stopped(StopReason::VerificationDirty, message)
         }
         (true, false) => Ending::COMPLETED,
     };
@@ -60,8 +59,8 @@ pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, t
     audit::record(&core.home, "verified", detail).await;
     advance(core, &task.id, move |it| {
         match result.passed {
-            Some(true) => it.tell("verification_passed", "Every verification command has passed."),
-            Some(false) => it.tell("verification_failed", "A verification command has failed."),
+            Some(true) => it.tell(EventKind::VerificationPassed, "Every verification command has passed."),
+            Some(false) => it.tell(EventKind::VerificationFailed, "A verification command has failed."),
             None => {}
         }
         it.verification = Some(result);

@@ -5,7 +5,6 @@ use rove_proto::pb::{DelegationStatus as Status, QuestionKind, State};
 
 use super::{Delegations, pull};
 use crate::features::prelude::*;
-use crate::model::delegation::Stage;
 use crate::model::supervision::Gate;
 
 const CONSOLE_LINES: usize = 40;

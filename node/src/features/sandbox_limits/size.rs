@@ -177,7 +177,7 @@ async fn watch(
         let detail = json!({"task_id": task, "from": now.name, "to": next.name, "short_of": short_of});
         audit::record(&core.home, "sandbox_promoted", detail).await;
         let message = format!("The sandbox was short of {short_of}, and is now {}.", next.name);
-        delegation::note(core, &task, "sandbox_promoted", message).await;
+        delegation::note(core, &task, EventKind::SandboxPromoted, message).await;
         throttled_for = 0;
         steps.remove(0);
     }

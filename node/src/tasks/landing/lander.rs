@@ -5,7 +5,7 @@ use rove_proto::pb::{RepoOutcome, Strategy};
 
 use super::branch::BranchToLand;
 use super::checks::{CheckedMerge, LandChecks};
-use super::outcome::{Readiness, RepoStatus, failed_row};
+use super::outcome::{RepoStatus, failed_row};
 use super::{LandOptions, LandProgress, LandSubject, Landing};
 use crate::tasks::prelude::*;
 use crate::tasks::{ask_to_commit, landed};

@@ -5,16 +5,6 @@ use rove_runtime::prelude::*;
 
 use crate::model::variant_name;
 
-/// What a dry run finds. The lowest value among the repositories is reported for the whole task.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(super) enum Readiness {
-    Refused,
-    Ready,
-    /// The repository has nothing to land.
-    Skipped,
-}
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum RepoStatus {

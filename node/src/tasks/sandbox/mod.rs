@@ -90,8 +90,8 @@ pub(crate) async fn engine_for(core: &Core, settings: &Settings, provider: Provi
     provider::Upstream::of(core, settings, provider).await?;
     let (login, own) = (core.environment(&[]).await, engine.clone());
     if blocking(move || Ok(own.is_installed(&login))).await? == Some(false) {
-        let missing = Error::new(Code::ModelUnavailable, format!("the engine {} is not installed", engine.selector));
-        return Err(missing.with(|error| error.reason = Some("no_engine".into())));
+        let missing = format!("the engine {} is not installed", engine.selector);
+        return Err(Error::model_unavailable(UnavailableReason::NoEngine, missing));
     }
     Ok(engine)
 }

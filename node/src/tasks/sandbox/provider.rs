@@ -36,14 +36,14 @@ impl Upstream {
                 "this needs an API key for {name}, and {why}; a subscription login will not do, since only its engine may \
                  use its token, and no token may enter a sandbox" );
             let hint = format!("Name the key's file in {}, or its variable in {}.", file.of(name), variable.of(name));
-            Error::new(Code::ModelUnavailable, message).hint(hint).with(|it| it.reason = Some("no_provider_key".into()))
+            Error::model_unavailable(UnavailableReason::NoProviderKey, message).hint(hint)
         })?;
         Ok(Self { url, key })
     }
 
     /// A local server needs no key. Without one, its URL may be plain `http` on any host.
     async fn local(core: &Core, settings: &Settings) -> Result<Self> {
-        let unavailable = |why| Error::new(Code::ModelUnavailable, why).with(|it| it.reason = Some("no_server".into()));
+        let unavailable = |why| Error::model_unavailable(UnavailableReason::NoServer, why);
         let url = settings.get(settings::LOCAL_MODEL_URL)?;
         let url = url.ok_or_else(|| unavailable("the setting models.local.baseUrl names no server".to_owned()))?;
         let (file, variable) = (settings::LOCAL_MODEL_KEY_FILE, settings::LOCAL_MODEL_KEY_ENV);

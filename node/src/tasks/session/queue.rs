@@ -72,15 +72,24 @@ fn unused_rest(tab: &Tab) -> Option<i64> {
     (is_at_rest && run.spent_rest != Some(now.at)).then_some(now.at)
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum WaitReason {
+    EngineNotRunning,
+    EngineError,
+    AwaitingPermission,
+    Draft,
+}
+
 /// Why the first queued prompt is waiting, if it is for anything but a turn.
-pub(crate) fn wait_reason(tab: &Tab, last_met: Option<Obstacle>) -> Option<&'static str> {
+pub(crate) fn wait_reason(tab: &Tab, last_met: Option<Obstacle>) -> Option<WaitReason> {
     if !tab.has_engine() {
-        return Some("engine-not-running");
+        return Some(WaitReason::EngineNotRunning);
     }
     match (tab.state(), Busy::for_a_prompt(tab, time::now()), last_met) {
-        (Some(State::Error), ..) => Some("engine-error"),
-        (_, Some(Busy::Dialog), _) | (_, None, Some(Obstacle::Dialog)) => Some("awaiting-permission"),
-        (_, None, Some(Obstacle::Draft)) => Some("draft"),
+        (Some(State::Error), ..) => Some(WaitReason::EngineError),
+        (_, Some(Busy::Dialog), _) | (_, None, Some(Obstacle::Dialog)) => Some(WaitReason::AwaitingPermission),
+        (_, None, Some(Obstacle::Draft)) => Some(WaitReason::Draft),
         _ => None,
     }
 }

@@ -1,8 +1,9 @@
 use rove_proto::pb::{BudgetExtension, DelegationStatus as Status};
+use rove_proto::states::StopReason::{Declined, LimitReached, MonthlyLimit};
 
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
-use crate::model::delegation::{Delegation, Ending, PromptPurpose, Stage};
+use crate::model::delegation::{Delegation, Ending, EventKind, PromptPurpose, Stage};
 use crate::model::supervision::GateAnswer;
 
 const MAX_ANSWER_CHARS: usize = 4_000;
@@ -26,7 +27,7 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
             None if it.ending().is_none() => answer_gate(it, tx, &question_id, request.answer)?,
             _ => return Err(Error::new(Code::GateNotOpen, format!("the question {question_id} is no longer open"))),
         };
-        it.tell("answered", &question_id);
+        it.tell(EventKind::Answered, &question_id);
         let (task_id, budget_extension) = (request.task_id, request.ruling);
         tx.answer(&call.request, pb::TaskAnswerReply { task_id, status: status.into(), question_id, budget_extension })
     };
@@ -37,7 +38,7 @@ pub(crate) async fn task_answer(call: Call, request: pb::TaskAnswerRequest) -> R
 }
 
 fn apply_ruling(delegation: &mut Delegation, ruling: BudgetExtension) -> Status {
-    let why = match ruling {
+    let (reason, why) = match ruling {
         BudgetExtension::Extended => {
             delegation.meter.extend(delegation.policy.budget);
             delegation.stage = Stage::Running;
@@ -46,10 +47,11 @@ fn apply_ruling(delegation: &mut Delegation, ruling: BudgetExtension) -> Status 
             }
             return Status::Running;
         }
-        BudgetExtension::MonthlyLimit => "The month's allowance does not cover an extension.",
-        _ => "The budget was not extended.",
+        BudgetExtension::MonthlyLimit => (MonthlyLimit, "The month's allowance does not cover an extension."),
+        BudgetExtension::LimitReached => (LimitReached, "The budget was not extended."),
+        _ => (Declined, "The budget was not extended."),
     };
-    delegation.close(Ending::over_budget(ruling.name(), why));
+    delegation.close(Ending::stopped(reason, why));
     Status::Finishing
 }
 

@@ -2,6 +2,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::{find, view};
+use crate::model::delegation::EventKind;
 
 const DEFAULT_WAIT_SECONDS: u32 = 30;
 
@@ -26,8 +27,8 @@ pub(crate) async fn task_wait(Call { core, .. }: Call, request: pb::TaskWaitRequ
         events.retain(|event| event.seq > after);
         if !events.is_empty() || status.status().has_ended() || timed_out {
             let now = view::status(core, &find(core, &request.task_id).await?, None);
-            let lacks_last_event = now.status().has_ended() && events.last().is_none_or(|it| it.r#type != "ended");
-            let now = if lacks_last_event { status } else { now };
+            let has_last_event = events.last().is_some_and(|it| it.r#type == variant_name(EventKind::Ended));
+            let now = if now.status().has_ended() && !has_last_event { status } else { now };
             let timed_out = events.is_empty() && !now.status().has_ended();
             let cursor = format!("{}:{last}", request.task_id);
             let pb::TaskStatusReply { task_id, status, question, .. } = now;

@@ -12,7 +12,7 @@ pub(crate) async fn queue_list(call: Call, request: pb::QueueListRequest) -> Res
         let queued = core.store.queued(&tab.key).await?;
         let first = core.store.task(tab.key.task.as_str()).ok().zip(queued.first());
         let obstacle = first.and_then(|(task, first)| task.supervision.unsent.obstacle_of(&first.prompt.id));
-        let mut hindrance = queue::wait_reason(&tab, obstacle).map(str::to_owned);
+        let mut hindrance = queue::wait_reason(&tab, obstacle).map(variant_name);
         items.extend(queued.iter().map(|held| pb::QueueItem { last_error: hindrance.take(), ..item(&tab.key, held) }));
     }
     items.sort_by(|one, other| one.at.cmp(&other.at));

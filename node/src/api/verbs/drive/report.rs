@@ -43,20 +43,28 @@ pub(crate) async fn report(call: Call, request: pb::ReportRequest) -> Result<Rep
     }
 }
 
+#[derive(Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Told {
+    Delivered,
+    Queued,
+    Skipped,
+}
+
 /// A failure here is only a warning, since the report is already stored.
 async fn tell_dispatcher(call: &Call, from: TabKey, to: Address, text: String, reply: ReportReply) -> ReportReply {
     let core = call.core;
     let here = call.core.store.node_id().clone();
-    let told = |how: &str| ReportReply { dispatcher_told: Some(how.to_owned()), ..reply.clone() };
+    let told = |how: Told| ReportReply { dispatcher_told: Some(variant_name(how)), ..reply.clone() };
     let sent = if tasks::is_here(core, &to) {
         dispatcher::to_dispatcher(core, &to.tab, Prompt::plain(&call.request.id, text), WhenBlocked::Hold).await
     } else {
         let message = OutboxMessage { from: Address { node: here, tab: from }, to, text, kind: OutboxKind::Notice };
-        outbox::post(core, &call.request, message, |_| told("queued")).await
+        outbox::post(core, &call.request, message, |_| told(Told::Queued)).await
     };
     match sent {
-        Ok(sent) => told(if sent.delivered { "delivered" } else { "queued" }),
-        Err(cause) => ReportReply { warnings: vec![cause.message.clone()], ..told("skipped") },
+        Ok(sent) => told(if sent.delivered { Told::Delivered } else { Told::Queued }),
+        Err(cause) => ReportReply { warnings: vec![cause.message.clone()], ..told(Told::Skipped) },
     }
 }
 
