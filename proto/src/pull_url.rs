@@ -1,14 +1,12 @@
 //! The two ways to name a pull request.
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
 use crate::repo_id::without_credentials;
 use crate::{Code, Error, Result};
 
 /// `https://HOST/OWNER/NAME/pull/N`, and nothing more.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, derive_more::Display)]
 #[serde(transparent)]
 pub struct PullUrl(String);
 
@@ -33,12 +31,6 @@ impl PullUrl {
 impl PartialEq for PullUrl {
     fn eq(&self, other: &Self) -> bool {
         self.0.eq_ignore_ascii_case(&other.0)
-    }
-}
-
-impl fmt::Display for PullUrl {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        formatter.write_str(&self.0)
     }
 }
 

@@ -6,9 +6,8 @@ use tonic::{Request, Response, Streaming};
 
 use crate::api::hub_service::{HubService, Replies, Reply};
 use crate::api::prelude::*;
+use crate::fleet::MIRROR_TIMEOUT;
 use crate::fleet::resend::from_machine;
-
-const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) async fn attach(
     hub: &'static Hub,

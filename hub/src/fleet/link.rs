@@ -14,7 +14,7 @@ pub(crate) const LINK_TIMEOUT: Duration = Duration::from_secs(15);
 /// How long a read waits for a link that is opening, counted from when the link began to open.
 const OPENING_TIMEOUT: Duration = Duration::from_secs(5);
 const ADOPTION_TIMEOUT: Duration = Duration::from_secs(10);
-const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Link {
     pub alias: String,

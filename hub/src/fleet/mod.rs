@@ -23,7 +23,7 @@ use tokio::sync::{Mutex, watch};
 
 use self::bookings::Bookings;
 pub(crate) use self::connection::Connection;
-pub(crate) use self::link::{LINK_TIMEOUT, Link, VitalsReading};
+pub(crate) use self::link::{LINK_TIMEOUT, Link, MIRROR_TIMEOUT, VitalsReading};
 pub(crate) use self::mirror::Side;
 use crate::dial::{DialOptions, LinkError};
 use crate::store::Store;

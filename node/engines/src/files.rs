@@ -1,7 +1,5 @@
 //! Writes the files that Rove hands to an engine, and edits the engine's own config files.
 
-use std::io::Write;
-
 use rove_proto::without_bom;
 use rove_runtime::prelude::*;
 use sha2::{Digest, Sha256};
@@ -17,7 +15,7 @@ pub(super) fn write_folder(home: &Home, files: &[(&str, &str)]) -> Result<String
     for (name, text) in files {
         let file = folder.join(name);
         if !fs::read(&file).is_ok_and(|present| present == text.as_bytes()) {
-            write_whole(&file, text).describe(format_args!("write {}", file.display()))?;
+            rove_runtime::write_whole(&file, text.as_bytes()).describe(format_args!("write {}", file.display()))?;
         }
     }
     Ok(folder.to_string_lossy().into_owned())
@@ -31,14 +29,6 @@ pub(super) fn write_file(home: &Home, name: &str, text: &str) -> Result<String> 
 /// Whether a setting names one of these files. A caller inside another task's engine passes that engine's variables on.
 pub(super) fn is_written_by_rove(home: &Home, setting: &str) -> bool {
     setting.contains(&*root(home).to_string_lossy())
-}
-
-fn write_whole(file: &Path, text: &str) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    Ok(draft.persist(file).map(drop)?)
 }
 
 /// The first 12 hex digits of the SHA-256.

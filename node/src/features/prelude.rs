@@ -6,7 +6,7 @@ pub(super) use rove_os::Environment;
 pub(super) use rove_os::sandbox::SandboxDir;
 pub(super) use rove_proto::ids::NodeId;
 pub(super) use rove_proto::pb::TaskKind;
-pub(super) use rove_proto::states::{StopReason, variant};
+pub(super) use rove_proto::states::StopReason;
 pub(super) use rove_runtime::prelude::*;
 
 pub(super) use crate::model::delegation::{Delegation, Ending, EventKind, Stage};

@@ -3,7 +3,7 @@
 use rove_proto::ids::GateId;
 use rove_proto::pb::{DelegationPhase as Phase, DelegationStatus as Status};
 use rove_proto::pull_url::PullUrl;
-use rove_proto::states::{StopReason, variant_name};
+use rove_proto::states::StopReason;
 use rove_runtime::prelude::*;
 
 use super::meter::Meter;

@@ -20,8 +20,6 @@ mod turn;
 pub(crate) mod untrusted;
 mod workspace;
 
-pub(crate) use rove_proto::states::variant_name;
-
 pub(crate) use event::Event;
 pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};

@@ -160,7 +160,7 @@ impl Pane {
             Self::Group { orientation, children } => pb::SplitNode {
                 kind: "group".into(),
                 leaf: None,
-                orientation: Some(super::variant_name(orientation)),
+                orientation: Some(variant_name(orientation)),
                 children: children.iter().map(Self::view).collect(),
             },
         }

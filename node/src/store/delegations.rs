@@ -4,7 +4,6 @@ use rove_runtime::prelude::*;
 
 use super::{OpenDelegation, Store, Tx, records, rows, serialize};
 use crate::model::delegation::Delegation;
-use crate::model::variant_name;
 
 const KEPT_MS: i64 = 90 * 24 * 3_600_000;
 /// A child can cause any number of events, so the oldest are dropped.

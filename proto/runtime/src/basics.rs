@@ -15,6 +15,7 @@ pub use futures_util::future::join_all;
 pub use futures_util::{Stream, StreamExt};
 pub use parking_lot::Mutex;
 pub use rove_proto::ids::{self, RequestId, TabId, TaskId};
+pub use rove_proto::states::{variant, variant_name};
 pub use rove_proto::table::Named;
 pub use rove_proto::{Code, Describe, Error, IfFound, Result, blocking, pb, rpc, time};
 pub use serde::de::DeserializeOwned;

@@ -9,7 +9,6 @@ pub mod fail;
 mod home;
 pub mod https;
 pub mod inbound;
-mod json_file;
 pub mod locks;
 mod log_file;
 pub mod logs;
@@ -19,7 +18,8 @@ pub mod prelude;
 pub mod process_defaults;
 pub mod settings;
 pub mod ssh_agent;
+mod whole_file;
 
 pub use home::Home;
-pub use json_file::save_json;
 pub use settings::Settings;
+pub use whole_file::{replace_durably, save_json, write_whole};

@@ -4,7 +4,6 @@ use rove_proto::invocation::Invocation;
 use rove_proto::pb::{Finding, Provider};
 use rove_proto::research::WebTool;
 use rove_proto::states::UnavailableReason::*;
-use rove_proto::states::variant;
 use rove_proto::{limits, without_bom};
 use rove_runtime::https;
 use rove_runtime::settings::SearchProvider;

@@ -3,7 +3,6 @@
 use rove_proto::models::{Model, Models};
 use rove_proto::pb::Provider;
 use rove_proto::states::UnavailableReason::{NoPrice, NoSandbox};
-use rove_proto::states::variant_name;
 
 use crate::features::classifier::{Classification, classify};
 use crate::features::placement::examine_sandbox;

@@ -12,11 +12,14 @@ pub(super) const NEEDS_LOGIN: i32 = 4;
 const MAX_REASON_CHARS: usize = 500;
 
 /// Why GitHub gave no answer.
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, derive_more::Display)]
 pub enum ApiError {
+    #[display("{}", GhError::Missing)]
     GhMissing,
+    #[display("gh is signed out, or its token is no longer good")]
     SignedOut,
     /// Has the time at which the limit ends, if GitHub gave one.
+    #[display("GitHub's rate limit has been reached")]
     RateLimited(Option<i64>),
     Failed(String),
 }
@@ -32,17 +35,6 @@ impl ApiError {
             Self::SignedOut => "signed-out",
             Self::RateLimited(_) => "rate-limited",
             Self::Failed(_) => "failed",
-        }
-    }
-}
-
-impl fmt::Display for ApiError {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::GhMissing => GhError::Missing.fmt(formatter),
-            Self::SignedOut => formatter.write_str("gh is signed out, or its token is no longer good"),
-            Self::RateLimited(_) => formatter.write_str("GitHub's rate limit has been reached"),
-            Self::Failed(words) => formatter.write_str(words),
         }
     }
 }

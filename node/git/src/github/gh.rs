@@ -100,8 +100,9 @@ impl GhOutput {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
 pub enum GhError {
+    #[display("gh is not installed")]
     Missing,
     /// Has gh's own message, if it printed one.
     Other(String),
@@ -121,15 +122,6 @@ impl GhError {
                 Error::new(code, format!("{what}: {words}")).caused_by(Cause::in_github_answer(&words))
             }
         }
-    }
-}
-
-impl std::fmt::Display for GhError {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str(match self {
-            Self::Missing => "gh is not installed",
-            Self::Other(words) => words,
-        })
     }
 }
 

@@ -2,7 +2,7 @@
 //! [`check`].
 
 use std::fs::{DirBuilder, Permissions};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::unix::fs::DirBuilderExt;
 
 use rove_proto::user_text;
@@ -139,15 +139,6 @@ pub(super) fn children(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
 /// Makes a folder, and any above it, that only the user can enter.
 pub(super) fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
-}
-
-/// Writes a private file in one step, and not through a link of that name.
-pub(super) fn replace(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    let mut draft = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(file))?;
-    draft.write_all(bytes)?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(())
 }
 
 /// Flushes a file or a folder to disk, if it exists and its file system supports that.

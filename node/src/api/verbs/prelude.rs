@@ -12,7 +12,6 @@ pub(super) use super::{
 };
 pub(super) use crate::api::server::Origin;
 pub(super) use crate::features::front_ends::FrontEnds;
-pub(super) use crate::model::variant_name;
 pub(super) use crate::model::{Address, Backend, Prompt, Tab, TabKey, TabKind, Task, Workspace, WorkspaceState};
 pub(super) use crate::store::{RetryNote, Tx};
 pub(super) use crate::tasks::{self, Core, notes, repos, session, title, tree, workspace};

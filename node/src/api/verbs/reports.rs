@@ -31,7 +31,7 @@ pub(crate) fn view(delivery: &Delivery, report: Option<pb::TurnReport>) -> pb::D
         Status::Awaiting { .. } | Status::Quiet => row(delivery.status.shown()),
         Status::Reported => pb::Delivery { report, ..row(pb::DeliveryStatus::Reported) },
         Status::Missing { cause, note, at, dismissed } => pb::Delivery {
-            missing: Some(pb::Missing { cause: crate::model::variant_name(cause), note, at: time::iso(at) }),
+            missing: Some(pb::Missing { cause: variant_name(cause), note, at: time::iso(at) }),
             dismissed: dismissed.then_some(true),
             ..row(pb::DeliveryStatus::Missing)
         },

@@ -1,7 +1,5 @@
 //! Copies the result of an ended task to a folder, which stays after the store has dropped the task.
 
-use std::io::Write;
-
 use rove_proto::json;
 use rove_proto::masking::Secrets;
 
@@ -39,7 +37,8 @@ pub(super) async fn write(core: &Core, delegation: &Delegation) -> Result<NextSt
         ("summary.json", format!("{summary:#}\n")),
     ];
     let place = folder.clone();
-    let written = blocking(move || Ok(files.iter().try_for_each(|(name, text)| save(&place, name, text)))).await?;
+    let save = move |(name, text): &(&str, String)| rove_runtime::write_whole(&place.join(name), text.as_bytes());
+    let written = blocking(move || Ok(files.iter().try_for_each(save))).await?;
     let detail = json!({"task_id": task, "folder": folder, "error": written.as_ref().err().map(ToString::to_string)});
     audit::record(&core.home, if written.is_ok() { "archived" } else { "archive_failed" }, detail).await;
     super::update(core, task, |it| it.archived_at = Some(time::now())).await.map(|()| NextStep::Never)
@@ -52,12 +51,4 @@ fn masked(value: Value, secrets: &Secrets) -> Value {
         Value::Object(members) => members.into_iter().map(|(key, member)| (key, masked(member, secrets))).collect(),
         other => other,
     }
-}
-
-/// Writes the file atomically, readable only by the user.
-fn save(folder: &Path, name: &str, text: &str) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    Ok(draft.persist(folder.join(name)).map(drop)?)
 }

@@ -8,9 +8,9 @@ use rove_proto::research::WebTool;
 
 use super::{Delegations, NextStep, advance, end, view};
 use crate::features::prelude::*;
+use crate::model::Prompt;
 use crate::model::delegation::{PendingPrompt, PromptPurpose};
 use crate::model::supervision::{Busy, Delivery, Gate, MissingCause, Status};
-use crate::model::{Prompt, variant_name};
 use crate::tasks::session::WhenBlocked;
 
 const MAX_EXTENSIONS: u32 = 2;

@@ -70,16 +70,11 @@ impl From<ureq::Error> for NoPage {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::Display)]
+#[display("a private address")]
 struct PrivateAddress;
 
 impl std::error::Error for PrivateAddress {}
-
-impl std::fmt::Display for PrivateAddress {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("a private address")
-    }
-}
 
 /// Resolves only allowed hosts. The connection uses these addresses, so a second lookup cannot return others.
 #[derive(Debug)]

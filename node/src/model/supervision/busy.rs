@@ -1,7 +1,5 @@
 //! What an engine is busy with, according to its signals. `session::rest` also looks at its terminal.
 
-use std::fmt;
-
 use rove_engines::RunPhase;
 use rove_proto::pb::State;
 use rove_proto::time;
@@ -13,15 +11,20 @@ const TURN_START_MS: i64 = 10_000;
 /// The same limit for an engine that has given no signal yet, and may never give one.
 const SILENT_TURN_START_MS: i64 = 5_000;
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, derive_more::Display)]
 pub(crate) enum Busy {
+    #[display("waits at a dialog")]
     Dialog,
+    #[display("is in the middle of a turn")]
     Turn,
     /// The engine has been given a prompt, and has not begun the turn yet.
+    #[display("has just been given a prompt")]
     Prompted,
     /// Like `Prompted`, for an engine that may never signal the start of a turn.
+    #[display("{}", Self::Prompted)]
     PromptedSilently,
     /// Background jobs, which would end with the engine.
+    #[display("has a job running in the background: {}", _0.join(", "))]
     Jobs(Vec<String>),
 }
 
@@ -56,17 +59,6 @@ impl Busy {
 }
 
 /// Completes a sentence that begins with "the task T".
-impl fmt::Display for Busy {
-    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Dialog => formatter.write_str("waits at a dialog"),
-            Self::Turn => formatter.write_str("is in the middle of a turn"),
-            Self::Prompted | Self::PromptedSilently => formatter.write_str("has just been given a prompt"),
-            Self::Jobs(jobs) => write!(formatter, "has a job running in the background: {}", jobs.join(", ")),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use rove_proto::pb::Signal;

@@ -6,7 +6,7 @@ use rove_runtime::prelude::*;
 
 use super::pulls::MAX_FIX_ATTEMPTS;
 use super::{DeliverySource, Init, Status};
-use crate::model::{Report, Tab, Task, variant_name};
+use crate::model::{Report, Tab, Task};
 
 /// The task's report, if it says that the worker is blocked and no prompt has followed it.
 pub(super) fn blocked_report(task: &Task) -> Option<&Report> {

@@ -5,7 +5,7 @@ use rove_proto::pb::{Runnability, State};
 use rove_runtime::prelude::*;
 
 use super::{Busy, MissingCause};
-use crate::model::{Tab, Task, variant_name};
+use crate::model::{Tab, Task};
 
 #[derive(Debug, Clone, PartialEq)]
 pub(crate) enum PromptScope {

@@ -20,7 +20,7 @@ use self::lander::CheckedBranch;
 pub(crate) use self::lander::Lander;
 use super::session::rest::{self, RestCheck};
 use super::tree;
-use crate::model::{Address, variant_name};
+use crate::model::Address;
 use crate::store::RequestPlan;
 use crate::tasks::prelude::*;
 

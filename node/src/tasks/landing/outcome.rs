@@ -3,8 +3,6 @@
 use rove_proto::pb::RepoOutcome;
 use rove_runtime::prelude::*;
 
-use crate::model::variant_name;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum RepoStatus {

@@ -4,7 +4,7 @@ use rove_proto::pb::OutboxKind;
 
 use super::{WhenBlocked, dispatcher};
 use crate::model::supervision::{Delivery, DeliverySource, Status};
-use crate::model::{Address, OutboxMessage, variant_name};
+use crate::model::{Address, OutboxMessage};
 use crate::tasks;
 use crate::tasks::prelude::*;
 

@@ -2,7 +2,6 @@
 
 use super::{WhenBlocked, deliver};
 use crate::model::supervision::{Blocker, PromptScope, Supervision, verdict};
-use crate::model::variant_name;
 use crate::tasks::prelude::*;
 
 const GO_ON: &str = "The usage limit has lifted. Continue the task from where you stopped.";

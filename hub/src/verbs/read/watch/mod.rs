@@ -8,6 +8,7 @@ use tokio::time::{Instant, sleep_until};
 use tokio_stream::StreamMap;
 
 use self::condition::{Condition, is_in_use, timeout_ms};
+use crate::fleet::MIRROR_TIMEOUT;
 use crate::fleet::resend::refusal;
 use crate::fleet::{Fleet, LINK_TIMEOUT};
 use crate::verbs::prelude::*;
@@ -15,7 +16,6 @@ use crate::verbs::prelude::*;
 const RELINK_PAUSE: Duration = Duration::from_millis(500);
 /// The least time that a resumed watch gets, so that it hears what it missed.
 const CATCH_UP_TIME: Duration = Duration::from_secs(2);
-const MIRROR_TIMEOUT: Duration = Duration::from_secs(2);
 
 enum SourceUpdate {
     Changes(pb::StateChanges),

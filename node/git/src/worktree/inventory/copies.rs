@@ -63,7 +63,7 @@ async fn write(repo: &Repo, checkout: &Checkout, copied: Vec<PathBuf>, original:
     }
     let recorded = async {
         let file = checkout.open(repo).await.map_err(|cause| io::Error::other(cause.to_string()))?.git_dir().join(FILE);
-        disk::run(&checkout.path, move |root| disk::replace(&file, &stamps(root, copied, original.as_deref())?)).await
+        disk::run(&checkout.path, move |root| replace_durably(&file, &stamps(root, copied, original.as_deref())?)).await
     };
     if let Err(cause) = recorded.await {
         tracing::warn!(path = %checkout.path.display(), "the copied files will count as work: {cause}");

@@ -12,7 +12,7 @@ pub(super) mod once_ignored;
 
 use super::{Checkout, shown, some_of};
 use crate::worktree::prelude::*;
-use rove_proto::states::{DirtyReason, variant_name};
+use rove_proto::states::DirtyReason;
 
 pub(super) use self::changes::{Changes, ListingMode};
 pub(super) use self::disposable::is_tool_made;

@@ -73,7 +73,7 @@ fn move_into(parent: &Path, name: &str, label: &SalvageLabel, from: &Path, paths
     };
     let failure = failure.or(secure_and_sync().err());
     // On a full disk the files matter more than their label.
-    let _ = serde_json::to_vec(label).map(|label| disk::replace(&SalvageLabel::file_of(&to), &label));
+    let _ = serde_json::to_vec(label).map(|label| replace_durably(&SalvageLabel::file_of(&to), &label));
     Ok(Moved { to, failure })
 }
 

@@ -27,7 +27,7 @@ impl PlaceKind {
 pub(super) fn note(git: &Git, kind: PlaceKind, place: &Path) -> io::Result<()> {
     let (folder, path) = (git.state(PLACES), place.as_os_str().as_bytes());
     let file = folder.join(format!("{}{}", kind.prefix(), hex::encode(&Sha256::digest(path)[..8])));
-    if file.exists() { Ok(()) } else { disk::create_private(&folder).and_then(|()| disk::replace(&file, path)) }
+    if file.exists() { Ok(()) } else { disk::create_private(&folder).and_then(|()| replace_durably(&file, path)) }
 }
 
 /// Leaves out a place that was deleted, but not one whose whole disk is unmounted. Blocks.

@@ -64,7 +64,7 @@ impl World {
             Status::Awaiting { .. } => "awaiting".to_owned(),
             Status::Reported => "reported".to_owned(),
             Status::Quiet => "quiet".to_owned(),
-            Status::Missing { cause, .. } => crate::model::variant_name(cause),
+            Status::Missing { cause, .. } => variant_name(cause),
             Status::Skipped { .. } => "skipped".to_owned(),
         };
         self.deliveries.0.iter().map(name).collect()
