@@ -4,6 +4,7 @@
 //! help, [`schema`] and [`json`] are all driven by it.
 
 pub mod attention;
+pub mod backlog;
 mod built_ins;
 mod cause;
 pub mod consult;

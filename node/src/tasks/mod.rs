@@ -1,10 +1,12 @@
 //! Making tasks, running their engines, landing them and deleting them.
 
+pub(crate) mod check;
 pub(crate) mod checkpoints;
 mod core;
 pub(crate) mod create;
 pub(crate) mod deletion;
 pub(crate) mod host;
+pub(crate) mod judge;
 pub(crate) mod landed;
 pub(crate) mod landing;
 pub(crate) mod link_folder;

@@ -86,8 +86,15 @@ settings! {
         ENGINE_NAME: Option<String> = "engineName.ID" for ANY, Text, Task, null;
         /// The known engine that this one behaves like, or `generic`. Without it, Rove goes by the command.
         ENGINE_PROTOCOL: Option<String> = "engineProtocol.ID" for ANY, PROTOCOLS, Task, null;
-        /// With this many engines running, another is refused with `ENGINE_LIMIT`. 0 is no limit.
+        /// How many engines may run at once. Another is refused with `ENGINE_LIMIT`, unless one at rest can be put to
+        /// sleep. With 0, only queued work is limited: to one engine for each core, and one for each 2 GiB of memory.
         MAX_LIVE_SESSIONS: i64 = "engine.maxLiveSessions", Integer, Task, 0;
+        /// The seconds after which an engine at rest is put to sleep, if it can resume. 0 is never.
+        SLEEP_AFTER: u64 = "engine.sleepAfter", Count, Task, 3600, unattended;
+        /// The share of the machine's memory that one task's processes may use, where a cgroup can hold them to it.
+        MEMORY_SHARE: f64 = "engine.memoryShare", Number(0.001, 1.0), Task, 0.75, unattended;
+        /// The folder of the cgroup that limits the memory of tasks, `auto` to find one, or `off`.
+        ENGINE_CGROUP: String = "engine.cgroup", CGROUP, Task, "auto", unattended;
         /// Answer an engine's folder-trust question for the repository that you named.
         PRE_TRUST: bool = "engine.preTrust", Switch, Task, true;
         /// Let Codex commit from inside its own sandbox without asking.
@@ -107,6 +114,13 @@ settings! {
         /// A command line with `{file}` and `{line}`, used when `editor.kind` is `custom` or unset.
         EDITOR_COMMAND: Option<String> = "editor.customCommand", Text, Both, null;
     }
+    "The queues" {
+        /// The seconds after which a check of the landing queue is ended, and counts as failed.
+        CHECK_SECONDS: u32 = "land.checkSeconds", Positive, Task, 1800, unattended;
+        /// The seconds that the judge of a round has for its answer.
+        JUDGE_SECONDS: u32 = "land.judgeSeconds", Positive, Task, 600, unattended;
+    }
+
     "Tiers" {
         /// The tier's engine, as an id from `engine-list`.
         TIER_ENGINE: String = "autoRouting.TIER.engine" for TIERS, Text, Task, "claude";

@@ -1,0 +1,1 @@
+//! Runs the check of a branch.

@@ -1,0 +1,1 @@
+//! Asks an engine which attempt of a round is the best.

@@ -1,0 +1,1 @@
+//! Reads a backlog from Markdown.

@@ -1,0 +1,1 @@
+//! `verify` with the check of the target branch.

@@ -1,0 +1,1 @@
+//! Slots, sleeping engines and the memory of a task.
