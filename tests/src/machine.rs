@@ -89,6 +89,8 @@ impl Machine {
             "defaultVendor": "scripted",
             "customEngineIds": ["scripted"],
             "engineCommand.scripted": "scripted-engine plain",
+            // A test that kills the PTY host for good would leave a cgroup on the developer's machine.
+            "engine.cgroup": "off",
             "ssh.configFile": ssh_config,
         });
         machine.write(SETTINGS, settings.to_string());

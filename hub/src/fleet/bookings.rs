@@ -91,6 +91,7 @@ impl BookingTable {
                 None => uncounted += u32::from(entry.placed.get().is_none_or(|at| *at > reading.asked)),
             }
         }
-        Some(limit.saturating_sub(vitals.live_engines + uncounted))
+        let staying = vitals.live_engines.saturating_sub(vitals.sleepy_engines).saturating_add(vitals.reserved_slots);
+        Some(limit.saturating_sub(staying).saturating_sub(uncounted))
     }
 }

@@ -87,6 +87,8 @@ pub struct Launch {
     pub engine_home: PathBuf,
     pub conversation: Option<Conversation>,
     pub resumed: bool,
+    /// False if the engine cannot resume, or the user's own command line chooses the conversation.
+    pub can_resume: bool,
     /// The engine's commands may call the hub, but could not start it from inside their sandbox.
     pub needs_hub: bool,
     pub warnings: Vec<String>,
@@ -111,11 +113,13 @@ impl Launch {
             }
         };
         self.add([option, &conversation.id]);
+        self.can_resume = true;
         (self.resumed, self.conversation) = (conversation.transcript.is_some(), Some(conversation));
     }
 
     /// Resumes the conversation of `spec`, if there is one. For engines that name new conversations themselves.
     pub(crate) fn resume_conversation(&mut self, spec: &LaunchSpec, option: &str) {
+        self.can_resume = true;
         if spec.resumable().is_some() {
             self.pin_conversation(spec, option);
         }

@@ -91,7 +91,12 @@ impl Reading {
     pub fn become_ready(&mut self, run: &Run, source: Signal) {
         if run.phase == RunPhase::Starting && self.phase.is_none() {
             self.phase = Some(RunPhase::Ready);
-            if run.prompted { self.enter(State::Running, Signal::Launch) } else { self.enter(State::Idle, source) }
+            if run.prompted {
+                self.enter(State::Running, Signal::Launch);
+            } else if self.state() != Some(State::TurnComplete) {
+                // An engine that wakes keeps the finished turn that it fell asleep with.
+                self.enter(State::Idle, source);
+            }
         }
     }
 

@@ -29,6 +29,12 @@ pub struct Run {
     /// The rules for reading a plugin's engine's state from its screen.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub rules: Vec<rove_runtime::plugin::Rule>,
+    /// The next start would go on with this run's conversation, if its transcript exists.
+    #[serde(default)]
+    pub can_resume: bool,
+    /// The run was closed while at rest, and the next prompt or viewer starts another.
+    #[serde(default)]
+    pub asleep: bool,
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,6 +82,12 @@ const JOBS: &str = "backgroundJobs";
 impl Activity {
     pub fn is_mid_turn(&self) -> bool {
         matches!(self.state, State::Running | State::PermissionNeeded)
+    }
+
+    /// When the quota is reset. A time in the past is ignored, or the engine would be prompted in a loop.
+    pub fn reset_time(&self) -> Option<i64> {
+        let reset = self.detail.as_ref()?["resetsAt"].as_i64()?;
+        (self.state == State::RateLimited && reset > self.at).then_some(reset)
     }
 
     pub fn jobs(&self) -> Vec<String> {

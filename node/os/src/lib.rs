@@ -3,6 +3,7 @@
 
 pub mod command;
 pub mod environment;
+pub mod memory;
 pub mod repoint;
 pub mod sandbox;
 pub mod sweep;

@@ -9,9 +9,10 @@ use rove_runtime::prelude::*;
 
 use crate::children::{Child, Children};
 use crate::exit_records::ExitRecords;
+use crate::memory_groups::MemoryGroups;
 use crate::session::{Session, SessionRecord};
 use crate::stages::Stages;
-use crate::sweep::{SweepScope, sweep, sweep_orphans};
+use crate::sweep::{SweepScope, processes_of, strays, sweep, sweep_orphans};
 use crate::upgrade;
 
 /// Beyond this many ended sessions, the oldest are forgotten with their records.
@@ -36,6 +37,7 @@ pub(super) struct Host {
     /// Also held while a session is added or forgotten, which makes admission atomic.
     children: Arc<tokio::sync::Mutex<Children>>,
     exits: ExitRecords,
+    memory_groups: MemoryGroups,
     closed: AtomicBool,
     /// Held while the previous host's orphans are being ended. No session may start or end meanwhile.
     orphan_sweep: Arc<tokio::sync::Mutex<()>>,
@@ -45,7 +47,15 @@ impl Host {
     fn new(home: &Home, exits: ExitRecords) -> Result<Arc<Self>> {
         let children = Children::adopt(home)?;
         let closed = AtomicBool::new(false);
-        Ok(Arc::new(Self { sessions: Mutex::default(), children, exits, closed, orphan_sweep: Arc::default() }))
+        let memory_groups = MemoryGroups::of(home);
+        Ok(Arc::new(Self {
+            sessions: Mutex::default(),
+            children,
+            exits,
+            memory_groups,
+            closed,
+            orphan_sweep: Arc::default(),
+        }))
     }
 
     pub(super) async fn open(home: &Home) -> Result<Arc<Self>> {
@@ -55,11 +65,12 @@ impl Host {
         host.sessions.lock().extend(recorded.map(|session| (session.key.clone(), session)));
         let generations: Vec<_> = host.sessions().iter().map(|session| session.generation.clone()).collect();
         let sweeping = host.orphan_sweep.clone().lock_owned().await;
-        let home = home.clone();
+        let (home, sweeper) = (home.clone(), host.clone());
         tokio::task::spawn_blocking(move || {
             if let Err(cause) = sweep_orphans(&home, &generations) {
                 tracing::warn!("cannot end what outlived the last host: {cause}");
             }
+            sweeper.memory_groups.dissolve_all();
             drop(sweeping);
         });
         host.prune().await;
@@ -104,9 +115,34 @@ impl Host {
     fn spawn_stages(self: &Arc<Self>, stages: Stages, current: Child) {
         let host = self.clone();
         tokio::spawn(async move {
-            stages.run(current).await;
+            let session = stages.session.clone();
+            stages.run(current, || host.confine(&session)).await;
             host.prune().await;
+            let _ = tokio::task::spawn_blocking(move || host.memory_groups.release(session.task())).await;
         });
+    }
+
+    /// Puts the session's processes under its task's limit on memory, in the background.
+    fn confine(self: &Arc<Self>, session: &Arc<Session>) {
+        let Some(limit) = session.state().request.as_ref().and_then(|request| request.memory.clone()) else { return };
+        let (host, session) = (self.clone(), session.clone());
+        tokio::task::spawn_blocking(move || {
+            let find = || processes_of(|| host.scope_of(&session)).unwrap_or_default();
+            host.memory_groups.confine(session.task(), &limit, find);
+        });
+    }
+
+    /// How many processes the session has left running in the background.
+    pub(super) async fn strays(self: Arc<Self>, key: &str) -> Result<u32> {
+        let session = self.session(key)?;
+        blocking(move || strays(|| self.scope_of(&session))).await
+    }
+
+    /// The scope of one session, which a process does not join merely by running in its folder. Blocks.
+    fn scope_of(&self, session: &Arc<Session>) -> SweepScope {
+        let mut scope = self.sweep_scope(std::slice::from_ref(session));
+        scope.ending.iter_mut().for_each(|traces| traces.folder = None);
+        scope
     }
 
     pub(super) fn sessions(&self) -> Vec<Arc<Session>> {
@@ -152,7 +188,7 @@ impl Host {
     pub(super) async fn start(self: Arc<Self>, request: pb::StartRequest) -> Result<Arc<Session>> {
         drop(self.orphan_sweep.lock().await);
         if request.replaces_shell && !self.session(&request.key).is_ok_and(|it| it.generation == request.generation) {
-            self.check_can_start(request.max_live)?;
+            self.check_can_start()?;
             let is_in_the_way = |session: &Session| {
                 session.key == request.key
                     && session.generation != request.generation
@@ -166,7 +202,7 @@ impl Host {
             Ok(session) if session.stage() != Stage::Ended => {
                 return Err(Error::new(Code::SessionFailed, format!("{} is already running", request.key)));
             }
-            _ => self.check_can_start(request.max_live)?,
+            _ => self.check_can_start()?,
         }
 
         let stages = Stages::new(request, self.children.clone(), self.exits.clone()).await;
@@ -182,18 +218,11 @@ impl Host {
         Ok(session)
     }
 
-    fn check_can_start(&self, max_live: Option<u32>) -> Result<()> {
+    fn check_can_start(&self) -> Result<()> {
         if self.closed.load(Ordering::Relaxed) {
             return Err(Error::new(Code::SessionFailed, "the PTY host is stopping"));
         }
-        let Some(limit) = max_live else { return Ok(()) };
-        let is_live = |session: &&Arc<Session>| matches!(session.stage(), Stage::Init | Stage::Engine);
-        let live = self.sessions().iter().filter(is_live).count() as u32;
-        if live < limit {
-            return Ok(());
-        }
-        let message = format!("{live} engines are running, and engine.maxLiveSessions is {limit}");
-        Err(Error::new(Code::EngineLimit, message).with(|error| (error.live, error.limit) = (Some(live), Some(limit))))
+        Ok(())
     }
 
     pub(super) async fn end(self: Arc<Self>, request: pb::EndRequest) -> Result<()> {
@@ -236,6 +265,15 @@ impl Host {
         blocking(move || sweep(|| host.sweep_scope(&swept))).await?;
         let recorded = join_all(ending.iter().map(|session| session.ended()));
         timeout(RECORD_TIMEOUT, recorded).await.describe("end a session")?;
+        let (host, tasks) = (self.clone(), BTreeSet::from_iter(ending.iter().map(|it| it.task().to_owned())));
+        let dissolve = move || {
+            for task in tasks {
+                let is_unused = || host.sessions().iter().all(|it| it.task() != task || it.stage() == Stage::Ended);
+                host.memory_groups.dissolve(&task, is_unused);
+            }
+            Ok(())
+        };
+        blocking(dissolve).await?;
         Ok(ending)
     }
 

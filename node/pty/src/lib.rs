@@ -16,6 +16,7 @@ mod keys;
 mod layout;
 mod lent_terminal;
 mod limiter;
+mod memory_groups;
 mod paste;
 mod processes;
 mod renewal;

@@ -119,6 +119,10 @@ impl PtyHost for Service {
         Ok(Response::new(pb::HoldsReply { holds: self.host.holds(&key, pid).await? }))
     }
 
+    async fn strays(&self, request: Request<pb::StraysRequest>) -> Reply<pb::StraysReply> {
+        Ok(Response::new(pb::StraysReply { count: self.host.clone().strays(&request.get_ref().key).await? }))
+    }
+
     async fn end(&self, request: Request<pb::EndRequest>) -> Reply<pb::Ended> {
         to_completion(self.host.clone().end(request.into_inner())).await??;
         Ok(Response::new(pb::Ended {}))

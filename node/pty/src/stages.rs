@@ -63,12 +63,13 @@ impl Stages {
         visit(self.session.state().request.get_or_insert_default())
     }
 
-    /// Runs the session to its end. `first` is the program of the current stage.
-    pub(super) async fn run(self, first: Child) {
+    /// Runs the session to its end. `first` is the program of the current stage. `on_stage` is called once each
+    /// stage's program runs.
+    pub(super) async fn run(self, first: Child, on_stage: impl Fn()) {
         let (stop, stopped) = oneshot::channel();
         let file = self.exits.scrollback(&self.session.key);
         let saver = tokio::spawn(scrollback::save_until(self.session.clone(), file, stopped));
-        let (status, engine_exit) = self.run_stages(first).await;
+        let (status, engine_exit) = self.run_stages(first, on_stage).await;
         self.session.draw(Screen::flush);
         let shown = self.session.screen_lines();
         let exit = Some(exit(ExitLayer::Pty, status, shown.clone().within(Limit::EXIT)));
@@ -95,7 +96,8 @@ impl Stages {
     }
 
     /// Returns the exit status of the last stage, and the engine's exit if the engine ended by itself.
-    async fn run_stages(&self, first: Child) -> (ExitStatus, Option<pb::Exit>) {
+    async fn run_stages(&self, first: Child, on_stage: impl Fn()) -> (ExitStatus, Option<pb::Exit>) {
+        on_stage();
         let engine = match self.session.stage() {
             Stage::Init => {
                 let status =
@@ -109,7 +111,7 @@ impl Stages {
                 if self.is_ending() {
                     return (status, None);
                 }
-                self.start_stage(&mut children, Stage::Engine).await
+                self.start_stage(&mut children, Stage::Engine).await.inspect(|_| on_stage())
             }
             Stage::Engine => Ok(first),
             _ => return (self.wait_for_exit(first).await, self.session.lasting_info().engine_exit),
@@ -130,7 +132,7 @@ impl Stages {
             if self.is_ending() {
                 return (status, engine_exit);
             }
-            self.start_stage(&mut children, Stage::Shell).await
+            self.start_stage(&mut children, Stage::Shell).await.inspect(|_| on_stage())
         };
         // The banner comes after the shell has started, because keys typed before that are lost.
         if !status.success() {

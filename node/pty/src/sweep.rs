@@ -2,7 +2,7 @@
 
 use rove_os::sweep::{self, ChildReaping, Identity, basics, identity, stamp_of, variable_of};
 use rove_runtime::prelude::*;
-use sysinfo::{Pid, Process, ProcessesToUpdate, UpdateKind};
+use sysinfo::{Pid, Process, ProcessesToUpdate, System, UpdateKind};
 
 use crate::children::{SESSION_VARIABLE, host_mark, stamp};
 
@@ -25,6 +25,36 @@ pub(super) struct SweepScope {
 /// Returns when the processes of the ending sessions are gone. Blocks.
 pub(super) fn sweep(scope: impl Fn() -> SweepScope) -> Result<()> {
     sweep::end(ChildReaping::Prompt, |earlier| find(&scope, earlier))
+}
+
+/// The processes that a sweep would end. Blocks.
+pub(super) fn processes_of(scope: impl Fn() -> SweepScope) -> Result<Vec<u32>> {
+    Ok(find(scope, &[])?.into_iter().map(|(pid, _)| pid.as_u32()).collect())
+}
+
+/// Counts what a sweep would end that has lost its parent, such as a server that was started with `nohup`. Blocks.
+pub(super) fn strays(scope: impl Fn() -> SweepScope) -> Result<u32> {
+    let mut orphans = own_children()?;
+    let SweepScope { ending, staying } = scope();
+    orphans.retain(|pid| ending.iter().chain(&staying).all(|traces| traces.pid != Some(pid.as_u32())));
+    let system = sweep::read_processes(ProcessesToUpdate::Some(&orphans), basics().with_environ(UpdateKind::Always))?;
+    orphans.retain(|pid| system.process(*pid).is_some_and(|orphan| belongs(orphan, &ending, &staying)));
+    Ok(sweep::with_descendants(&system, orphans).len() as u32)
+}
+
+/// Linux lists each thread's children, which is much quicker than reading every process.
+fn own_children() -> Result<Vec<Pid>> {
+    let threads = fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let lists: Vec<_> = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    if !lists.is_empty() {
+        return Ok(lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|pid| pid.parse().ok()).collect());
+    }
+    Ok(children_in(&sweep::read_processes(ProcessesToUpdate::All, basics())?))
+}
+
+fn children_in(system: &System) -> Vec<Pid> {
+    let host = Pid::from_u32(std::process::id());
+    system.processes().values().filter(|process| process.parent() == Some(host)).map(Process::pid).collect()
 }
 
 /// Ends the processes that outlived a killed host, whose sessions had these generations. Call it only while no session
@@ -54,9 +84,7 @@ fn is_under_a_host(process: &Process) -> bool {
 /// The host's descendants that must end. Processes found `earlier` count even if they have lost their parent since.
 fn find(scope: impl Fn() -> SweepScope, earlier: &[Identity]) -> Result<Vec<Identity>> {
     let mut system = sweep::read_processes(ProcessesToUpdate::All, basics())?;
-    let host = Pid::from_u32(std::process::id());
-    let children = system.processes().values().filter(|process| process.parent() == Some(host));
-    let mut roots: Vec<_> = children.map(Process::pid).collect();
+    let mut roots = children_in(&system);
 
     // Asked after the process table is read, so that a session that has just started is not taken for an orphan.
     let SweepScope { ending, staying } = scope();

@@ -32,7 +32,7 @@ pub(crate) async fn examine(core: &Core) -> Findings {
     let engines = engines.unwrap_or_else(|error| {
         Finding::wrong("settings", &error.message, format!("Mend {}.", core.home.settings_file().display()))
     });
-    let mut findings = vec![git, gh, engines];
+    let mut findings = vec![git, gh, engines, crate::tasks::session::memory::finding(core).await];
     findings.extend(settings(core).await);
     findings.extend(crate::features::import::finding(core).await);
     Findings { findings }

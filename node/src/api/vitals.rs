@@ -8,6 +8,7 @@ use tokio::time::Instant;
 
 use crate::tasks::Core;
 use crate::tasks::repos::{KnownRepos, known_roots};
+use crate::tasks::session::room;
 
 /// Hubs ask every few seconds, and a changed origin is rare.
 const REPOS_MAX_AGE: Duration = Duration::from_secs(300);
@@ -30,7 +31,13 @@ pub(crate) async fn vitals(core: &Core, cache: &RepoCache) -> Result<pb::Vitals>
         let runs = cache.tasks().flat_map(|task| cache.tabs(&task.id)).filter_map(|tab| tab.run.as_ref());
         runs.filter(|run| run.phase < RunPhase::Exited).map(|run| run.generation.clone()).collect()
     });
+    let (sleepy_engines, reserved_slots) = match max_live_engines {
+        Some(limit) => room::sleepy_and_reserved(core, limit).await,
+        None => (0, 0),
+    };
     Ok(pb::Vitals {
+        sleepy_engines,
+        reserved_slots,
         load_average,
         cores: std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32),
         available_memory_bytes,

@@ -77,6 +77,10 @@ impl Tab {
         self.run.as_ref().is_some_and(|run| run.phase < RunPhase::Exited)
     }
 
+    pub(crate) fn is_asleep(&self) -> bool {
+        self.run.as_ref().is_some_and(|run| run.asleep)
+    }
+
     pub(crate) fn new(key: TabKey) -> Self {
         Self { key, kind: TabKind::Engine, ..Default::default() }
     }

@@ -5,6 +5,7 @@ use rove_runtime::ssh_agent;
 
 use super::host::PtyClient;
 use super::locks::TaskLocks;
+use super::occupancy::Occupancy;
 use crate::store::Store;
 use crate::tasks::prelude::*;
 
@@ -15,11 +16,19 @@ pub(crate) struct Core {
     pub host: PtyClient,
     pub login: LoginEnvironment,
     pub locks: TaskLocks,
+    pub(super) occupancy: Occupancy,
 }
 
 impl Core {
     pub(crate) fn new(home: Home, store: Store, host: PtyClient) -> Self {
-        Self { home, store, host, login: LoginEnvironment::default(), locks: TaskLocks::default() }
+        Self {
+            home,
+            store,
+            host,
+            login: LoginEnvironment::default(),
+            locks: TaskLocks::default(),
+            occupancy: Occupancy::default(),
+        }
     }
 
     /// Git as a caller with these variables would run it.

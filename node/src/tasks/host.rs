@@ -212,6 +212,13 @@ impl PtyClient {
         }
     }
 
+    /// How many processes the session has left running in the background.
+    pub(super) async fn strays(&self, key: &TabKey) -> Result<u32> {
+        let request = pb::StraysRequest { key: key.session() };
+        let reply = self.read(request, |mut host, it| async move { host.strays(it).await }).await?;
+        Ok(reply.map_or(0, |reply| reply.count))
+    }
+
     /// Ends a task's sessions and drops their records, and ends what its commands have left running.
     pub(crate) async fn end(&self, task: &TaskId) -> Result<()> {
         sweep::end_task(&self.home, task).await?;

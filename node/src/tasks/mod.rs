@@ -13,6 +13,7 @@ pub(crate) mod link_folder;
 mod locks;
 mod lookup;
 pub(crate) mod notes;
+mod occupancy;
 pub(crate) mod original;
 pub(crate) mod outbox;
 pub(crate) mod plan;

@@ -148,6 +148,10 @@ impl PtyHost for FakeHost {
         Err(Status::unimplemented("holds"))
     }
 
+    async fn strays(&self, _: Request<pb::StraysRequest>) -> Reply<pb::StraysReply> {
+        Err(Status::unimplemented("strays"))
+    }
+
     async fn end(&self, _: Request<pb::EndRequest>) -> Reply<pb::Ended> {
         Err(Status::unimplemented("end"))
     }

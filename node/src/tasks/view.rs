@@ -190,10 +190,11 @@ fn tab(tab: &Tab, sessions: Option<&Sessions>) -> pb::Tab {
         live_title: open.and_then(title),
         alive: sessions.map(|_| open.is_some()),
         engine_alive: sessions.map(|_| engine.is_some()),
-        exit: info.filter(|_| engine.is_none()).and_then(exit),
+        exit: info.filter(|_| engine.is_none() && !tab.is_asleep()).and_then(exit),
         session_id: tab.conversation.as_ref().map(|conversation| conversation.id.clone()),
         split: tab.split.view(),
         frozen: info.is_some_and(|info| info.frozen).then_some(true),
+        asleep: tab.is_asleep().then_some(true),
         ..Default::default()
     }
 }

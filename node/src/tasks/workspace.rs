@@ -116,7 +116,7 @@ pub(crate) async fn lock_all(core: &Core, tasks: &[Arc<Task>]) -> Vec<Guard> {
 
 async fn end_terminals(core: &Core, task: &Task) -> Result<()> {
     for inhabitant in tasks_in_folder(core, task) {
-        core.host.end(&inhabitant).await?;
+        super::session::end_all(core, &inhabitant).await?;
     }
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Holds all of a sandbox's processes to one CPU and memory limit, by whichever means the machine allows. Blocks.
+//! Holds all processes of a sandbox or a task to one set of limits, by whichever means the machine allows. Blocks.
 
 use std::io::Write;
 use std::process::Command;
@@ -14,7 +14,7 @@ pub struct Limits {
     pub memory_bytes: u64,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub enum Cgroup {
     /// A slice of systemd's user manager. Only the manager may move a process into it.
     Slice {
@@ -72,34 +72,100 @@ impl Cgroup {
 
     /// Creates the group if needed, and applies the limits. Returns the group as folders whose files can be read.
     pub fn limit(&self, Limits { cpus, memory_bytes }: Limits) -> io::Result<Self> {
-        let quota = (cpus * PERIOD_MICROS as f64) as u64;
+        self.apply(memory_bytes, Some(cpus))
+    }
+
+    /// Like [`Self::limit`], for memory alone. At the limit the kernel ends the largest process, and no other.
+    pub fn limit_memory(&self, bytes: u64) -> io::Result<Self> {
+        self.apply(bytes, None)
+    }
+
+    fn apply(&self, memory_bytes: u64, cpus: Option<f64>) -> io::Result<Self> {
+        let quota = cpus.map(|cpus| (cpus * PERIOD_MICROS as f64) as u64);
         match self {
             Self::Slice { unit, .. } => {
-                let limits = [format!("MemoryMax={memory_bytes}"), format!("CPUQuota={:.0}%", cpus * 100.0)];
-                self.systemctl(&["set-property", "--runtime", unit, &limits[0], &limits[1], "MemorySwapMax=0"])?;
+                let memory = format!("MemoryMax={memory_bytes}");
+                let cpu = cpus.map(|cpus| format!("CPUQuota={:.0}%", cpus * 100.0));
+                let mut args = vec!["set-property", "--runtime", unit, &memory, "MemorySwapMax=0"];
+                args.extend(cpu.as_deref());
+                self.systemctl(&args)?;
                 self.systemctl(&["start", unit])?;
-                let place = self.systemctl(&["show", "--property=ControlGroup", "--value", unit])?;
-                let folder = PathBuf::from(format!("{ROOT}{}", place.trim()));
+                let folder = self.folder_of_slice(unit)?.ok_or_else(|| io::Error::other("the slice did not start"))?;
                 // The manager silently accepts a limit for a controller that it was not given.
                 let holds = |file| fs::read_to_string(folder.join(file)).is_ok_and(|it| !it.starts_with("max"));
-                match holds("memory.max") && holds("cpu.max") {
+                match holds("memory.max") && (cpus.is_none() || holds("cpu.max")) {
                     true => Ok(Self::Unified(folder)),
                     false => Err(io::Error::other("the user manager lacks the cpu or the memory controller")),
                 }
             }
             Self::Unified(folder) => {
                 set(folder, "memory.max", memory_bytes)?;
-                set(folder, "cpu.max", format!("{quota} {PERIOD_MICROS}"))?;
+                if let Some(quota) = quota {
+                    set(folder, "cpu.max", format!("{quota} {PERIOD_MICROS}"))?;
+                }
                 // There is no such file without swap.
                 let _ = set(folder, "memory.swap.max", 0);
                 Ok(self.clone())
             }
             Self::Legacy { memory, cpu } => {
                 set(memory, "memory.limit_in_bytes", memory_bytes)?;
-                set(cpu, "cpu.cfs_period_us", PERIOD_MICROS)?;
-                set(cpu, "cpu.cfs_quota_us", quota).map(|()| self.clone())
+                if let Some(quota) = quota {
+                    set(cpu, "cpu.cfs_period_us", PERIOD_MICROS)?;
+                    set(cpu, "cpu.cfs_quota_us", quota)?;
+                }
+                Ok(self.clone())
             }
         }
+    }
+
+    /// Moves running processes under the group's limit on memory. Fails if none of them could be moved.
+    pub fn adopt(&self, pids: &[u32]) -> io::Result<()> {
+        let (unit, runtime_dir) = match self {
+            Self::Slice { unit, runtime_dir } => (unit, runtime_dir),
+            Self::Unified(folder) | Self::Legacy { memory: folder, .. } => {
+                let outcomes = pids.iter().map(|pid| set(folder, "cgroup.procs", pid));
+                return outcomes.reduce(Result::or).unwrap_or(Ok(()));
+            }
+        };
+        // Each process gets a scope of its own, because one that has exited would fail a shared scope.
+        let adopt = |pid: &u32| {
+            let mut command = Command::new("busctl");
+            command.args(["--user", "call", "org.freedesktop.systemd1", "/org/freedesktop/systemd1"]);
+            command.args(["org.freedesktop.systemd1.Manager", "StartTransientUnit", "ssa(sv)a(sa(sv))"]);
+            command.args([&format!("rove-{}.scope", ids::fresh::<String>()), "fail", "4"]);
+            command.args(["PIDs", "au", "1", &pid.to_string(), "Slice", "s", unit]);
+            // The manager would stop a whole scope when the kernel ends one process in it, unless it is delegated.
+            command.args(["Delegate", "b", "true", "CollectMode", "s", "inactive-or-failed", "0"]);
+            ask_manager(command, runtime_dir).map(drop)
+        };
+        pids.iter().map(adopt).reduce(Result::or).unwrap_or(Ok(()))
+    }
+
+    /// Moves the group's processes to its parent, where the kernel allows that.
+    pub fn evict(&self) {
+        for (folder, parent) in self.folders().into_iter().filter_map(|folder| Some((folder, folder.parent()?))) {
+            for pid in fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default().lines() {
+                let _ = set(parent, "cgroup.procs", pid);
+            }
+        }
+    }
+
+    /// Returns whether the group is gone. Unlike [`Self::remove`], this never ends a process.
+    pub fn remove_if_empty(&self) -> bool {
+        if let Self::Slice { unit, .. } = self
+            && let Ok(Some(folder)) = self.folder_of_slice(unit)
+            && Self::Unified(folder).load().has_processes
+        {
+            return false;
+        }
+        self.remove();
+        !self.folders().iter().any(|folder| folder.exists())
+    }
+
+    /// `None` if the slice is not active.
+    fn folder_of_slice(&self, unit: &str) -> io::Result<Option<PathBuf>> {
+        let place = self.systemctl(&["show", "--property=ControlGroup", "--value", unit])?;
+        Ok(Some(place.trim()).filter(|place| !place.is_empty()).map(|place| format!("{ROOT}{place}").into()))
     }
 
     /// How a process joins the group: the files to write its id to, and the words to put before its command line.
@@ -153,12 +219,17 @@ impl Cgroup {
     fn systemctl(&self, args: &[&str]) -> io::Result<String> {
         let Self::Slice { runtime_dir, .. } = self else { return Err(ErrorKind::Unsupported.into()) };
         let mut command = Command::new("systemctl");
-        let output =
-            command.arg("--user").args(args).env("XDG_RUNTIME_DIR", runtime_dir).stdin(Stdio::null()).output()?;
-        match output.status.success() {
-            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-            false => Err(io::Error::other(format!("systemctl: {}", String::from_utf8_lossy(&output.stderr).trim()))),
-        }
+        command.arg("--user").args(args);
+        ask_manager(command, runtime_dir)
+    }
+}
+
+fn ask_manager(mut command: Command, runtime_dir: &str) -> io::Result<String> {
+    let output = command.env("XDG_RUNTIME_DIR", runtime_dir).stdin(Stdio::null()).output()?;
+    let (program, complaint) = (command.get_program().display(), String::from_utf8_lossy(&output.stderr));
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(io::Error::other(format!("{program}: {}", complaint.trim()))),
     }
 }
 

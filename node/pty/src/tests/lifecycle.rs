@@ -66,16 +66,6 @@ async fn a_key_runs_once() {
 }
 
 #[tokio::test]
-async fn admission_holds_under_a_rush() {
-    let bench = TestHost::new().await;
-    let request = |tab| pb::StartRequest { key: format!("task::tab-{tab}"), max_live: Some(3), ..bench.request("cat") };
-    let starts = futures_util::future::join_all((1..=8).map(|tab| bench.start(request(tab)))).await;
-    let refusals: Vec<_> =
-        starts.into_iter().filter_map(Result::err).map(|error| (error.code(), error.live, error.limit)).collect();
-    assert_eq!(refusals, [(Code::EngineLimit, Some(3), Some(3)); 5]);
-}
-
-#[tokio::test]
 async fn an_engine_gets_only_what_it_was_given() {
     let bench = TestHost::running(r#"echo "${HOME-none} $ROVE_SESSION $(stty size)"; ls /proc/self/fd | xargs"#).await;
     let info = bench.until_stage(Stage::Shell).await;

@@ -9,6 +9,7 @@ mod node;
 mod prelude;
 mod remote_workspace;
 mod repos;
+mod rooms;
 mod terminal;
 
 use rove_proto::{pb, rpc};
@@ -30,5 +31,6 @@ pub(super) fn routes(server: Server, features: &'static Features, known_repos: &
         .add_service(pb::handover_server::HandoverServer::new(server))
         .add_service(pb::logs_server::LogsServer::new(server))
         .add_service(pb::repos_server::ReposServer::new(server))
+        .add_service(pb::rooms_server::RoomsServer::new(server))
         .add_service(pb::terminal_server::TerminalServer::new(server))
 }

@@ -107,7 +107,7 @@ impl Supervision {
             let grace = if activity.source == Signal::Hook { OWN_RESUME_GRACE_MS } else { 0 };
             let resume = |at: i64| QuotaResume { tab: tab.clone(), at, due: at.saturating_add(grace) };
             let others = self.quota_resume.take().filter(|resume| resume.tab != *tab);
-            self.quota_resume = reset_time(activity).map(resume).or(others);
+            self.quota_resume = activity.reset_time().map(resume).or(others);
             if activity.state == State::TurnComplete {
                 self.end_routine_turn(tab, run, activity.at);
             }
@@ -171,12 +171,6 @@ impl Supervision {
             self.gates.push(gate);
         }
     }
-}
-
-/// When the quota resets. A time in the past is ignored, or the engine would be prompted in a loop.
-fn reset_time(activity: &Activity) -> Option<i64> {
-    let reset = activity.detail.as_ref()?["resetsAt"].as_i64()?;
-    (activity.state == State::RateLimited && reset > activity.at).then_some(reset)
 }
 
 #[cfg(test)]

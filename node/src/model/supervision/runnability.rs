@@ -71,7 +71,8 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &PromptScope, is_claimed
         Blocker::AwaitingPermission.verdict(in_state(State::PermissionNeeded).and_then(Activity::note))
     } else if !busy.is_empty() || is_claimed {
         Blocker::Busy.verdict(None)
-    } else if tabs.iter().any(|tab| tab.has_engine() && supervision.unsent.holds_for(&tab.key.tab)) {
+    } else if tabs.iter().any(|tab| (tab.has_engine() || tab.is_asleep()) && supervision.unsent.holds_for(&tab.key.tab))
+    {
         // Otherwise scheduled prompts would pile up behind the held one, and all be pasted at once.
         Blocker::Busy.verdict(Some("an earlier prompt is still held for the engine".to_owned()))
     } else if let Some(awaited) = newest.filter(|newest| newest.is_awaited() && *scope != PromptScope::NewTab) {

@@ -76,7 +76,7 @@ impl Unsent {
         }
     }
 
-    pub(super) fn holds_for(&self, tab: &TabId) -> bool {
+    pub(crate) fn holds_for(&self, tab: &TabId) -> bool {
         self.held.iter().any(|held| held.tab == *tab)
     }
 
@@ -130,6 +130,7 @@ impl Unsent {
         for held in self.held.iter().filter(|held| held.is_late) {
             let tab = tabs.iter().find(|tab| tab.key.tab == held.tab);
             let why = match (tab.filter(|tab| tab.has_engine()), held.obstacle) {
+                (None, _) if tab.is_some_and(Tab::is_asleep) => "the engine sleeps, and wakes when a slot is free",
                 (None, _) => "no engine runs in the tab; the prompt goes in when one is started",
                 (Some(_), obstacle) => obstacle.unwrap_or(Obstacle::EarlierPrompts).reason(),
             };

@@ -103,5 +103,5 @@ async fn end_engine(core: &Core, task: &Task, options: &LandOptions) -> Result<(
     let may_end = options.afterwards == WorktreeAction::Remove
         && cleanup::why_engine_is_needed(core, task).await.is_none()
         && super::require_rest_now(core, task).await.is_ok();
-    if may_end { core.host.end(&task.id).await } else { Ok(()) }
+    if may_end { crate::tasks::session::end_all(core, &task.id).await } else { Ok(()) }
 }

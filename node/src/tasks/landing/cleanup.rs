@@ -100,7 +100,7 @@ async fn remove(core: &Core, git: &Git, task: &Task, part: TaskRepo<'_>) -> Resu
         // Uncommitted files are a job for the engine to finish. Ignored ones are no reason to keep it running.
         let is_finished = worktree::changes(git, &part.checkout.path).await == Some(pb::Changes::default());
         if is_finished && part.index == 0 && now.workspace.landed.is_some() {
-            core.host.end(&task.id).await?;
+            crate::tasks::session::end_all(core, &task.id).await?;
         }
         return Err(refusal);
     }

@@ -5,11 +5,12 @@ use rove_git::github::{ApiError, Gh, GithubRepo};
 use rove_proto::pb::PrStatus;
 
 use super::delivery::{PasteAttempt, try_paste};
+use crate::model::HeldPrompt;
 use crate::model::supervision::{PromptScope, Supervision};
 use crate::tasks::prelude::*;
 use crate::tasks::view::runnability;
 
-/// Does nothing unless a fix is due and an engine can take it now. Only a pasted prompt counts as an attempt.
+/// Does nothing unless a fix is due and an engine can take it now. Only a prompt that goes in counts as an attempt.
 pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &Task) -> Result<(), ApiError> {
     let pulls = &task.supervision.pulls;
     let (Some((part, pull)), Some(fix), Some(key)) = (pulls.to_fix(), &pulls.auto_fix, resting_tab(core, task)) else {
@@ -29,9 +30,15 @@ pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &
     }
     let commit = pull.head_sha.clone();
     let count = move |now: &mut Supervision| now.pulls.count_fix(commit);
-    let outcome = match try_paste(core, &key, &prompt).await {
-        Ok(PasteAttempt::Pasted(_)) => core.store.supervise(&task.id, count).await,
-        other => other.map(drop),
+    let outcome = if super::room::is_asleep(core, &key) {
+        // The stored prompt wakes the engine.
+        let (key, held) = (key.clone(), HeldPrompt::new(prompt, None));
+        core.store.write(move |tx| tx.hold(&key, &held).and_then(|()| tx.supervise(&key.task, count))).await
+    } else {
+        match try_paste(core, &key, &prompt).await {
+            Ok(PasteAttempt::Pasted(_)) => core.store.supervise(&task.id, count).await,
+            other => other.map(drop),
+        }
     };
     if let Err(cause) = outcome {
         tracing::warn!(task = %task.id, "cannot ask for a fix of the checks: {cause}");
@@ -42,7 +49,7 @@ pub(crate) async fn fix_if_due(core: &Core, gh: &Gh, place: &GithubRepo, task: &
 fn resting_tab(core: &Core, task: &Task) -> Option<TabKey> {
     let is_free = task.supervision.queued.is_empty() && runnability(core, task, &PromptScope::WholeTask).run;
     let is_at_rest = |tab: &Tab| {
-        tab.run.as_ref().is_some_and(|run| run.phase == RunPhase::Ready)
+        tab.run.as_ref().is_some_and(|run| run.phase == RunPhase::Ready || run.asleep)
             && matches!(tab.state(), Some(State::Idle | State::TurnComplete))
     };
     core.store.tabs(&task.id).into_iter().find(is_at_rest).filter(|_| is_free).map(|tab| tab.key)

@@ -6,9 +6,9 @@ use rove_runtime::locks::Locks;
 use tokio::time::Instant;
 
 use super::held::spawn_hand_over;
-use super::queue;
 use super::target::{PasteTarget, engine_not_running, session_failed};
 use super::wrapper::WrappedPrompt;
+use super::{queue, room};
 use crate::model::HeldPrompt;
 use crate::model::supervision::Obstacle;
 use crate::tasks::checkpoints;
@@ -51,6 +51,9 @@ pub(crate) async fn deliver(
     when_blocked: WhenBlocked,
 ) -> Result<pb::SendReply> {
     let _lock = core.locks.tabs.lock(key).await;
+    if room::is_asleep(core, key) {
+        return keep_for_waking(core, key, prompt).await;
+    }
     // A retry must not wait for the turn or dialog that its first try caused. Only this session knows the paste's id,
     // so a stored copy could be pasted into the next session too.
     if core.host.has_pasted(key, &prompt.id).await
@@ -84,6 +87,20 @@ pub(crate) async fn deliver(
     Ok(pb::SendReply { engine_ready: obstacle == Obstacle::Draft, delivery_id, ..queued(key, obstacle.reason()) })
 }
 
+/// A stored prompt makes the node wake the engine as soon as it has a slot. The caller holds the tab's lock.
+async fn keep_for_waking(core: &'static Core, key: &TabKey, prompt: Prompt) -> Result<pb::SendReply> {
+    let delivery_id = prompt.delivery_id(&key.task).map(|id| id.to_string());
+    // A retry must not repeat what its first try pasted before the engine fell asleep.
+    if core.host.has_pasted(key, &prompt.id).await {
+        return Ok(pb::SendReply { delivered: true, delivery_id, ..undelivered(key) });
+    }
+    if prompt.waits_for_rest {
+        return queue::join(core, key, prompt).await;
+    }
+    hold_locked(core, key, prompt).await?;
+    Ok(pb::SendReply { delivery_id, ..queued(key, "the engine sleeps, and is woken as soon as it has a slot") })
+}
+
 /// Stores the prompt until the engine can take it.
 pub(crate) async fn hold(core: &'static Core, key: &TabKey, prompt: Prompt) -> Result<()> {
     let _lock = core.locks.tabs.lock(key).await;
@@ -106,6 +123,9 @@ pub(crate) async fn deliver_answers(core: &Core, key: &TabKey, prompt: Prompt) -
     let _lock = core.locks.tabs.lock(key).await;
     if !WrappedPrompt::of(core, key, &prompt).has_answers() {
         return Ok(None);
+    }
+    if room::is_asleep(core, key) {
+        return Err(Error::new(Code::NotDelivered, "the engine sleeps, and has to be woken"));
     }
     let why = match try_paste(core, key, &prompt).await? {
         PasteAttempt::Pasted(reply) => return Ok(Some(*reply)),

@@ -4,7 +4,7 @@ use super::{WhenBlocked, deliver};
 use crate::tasks;
 use crate::tasks::prelude::*;
 
-/// Never starts an engine.
+/// A sleeping engine is woken by the stored message. No other engine is started.
 pub(crate) async fn to_dispatcher(
     core: &'static Core,
     key: &TabKey,

@@ -44,7 +44,7 @@ pub(super) enum HandOver {
     Done,
 }
 
-async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
+pub(super) async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
     let _lock = core.locks.tabs.lock(key).await;
     match core.store.next_held(key).await? {
         Some(held) => try_hand_over(core, key, held).await,
@@ -54,6 +54,9 @@ async fn hand_over_next(core: &Core, key: &TabKey) -> Result<HandOver> {
 
 /// Tries once to paste a stored prompt. The caller holds the tab's lock.
 pub(super) async fn try_hand_over(core: &Core, key: &TabKey, held: HeldPrompt) -> Result<HandOver> {
+    if super::room::is_asleep(core, key) {
+        return Ok(HandOver::Done);
+    }
     let target = PasteTarget::find(core, key).await;
     // An empty prompt only carries answers to gates. Without an engine, they are left for the next prompt to carry.
     let has_no_engine = target.as_ref().is_err_and(|gone| gone.code() == Code::EngineNotRunning);

@@ -9,7 +9,8 @@ use rove_runtime::plugin;
 
 use super::delivery::{WhenBlocked, deliver, undelivered};
 use super::init::{self, wait_for_script};
-use super::terminal::{caller_environment, login_shell, start_tab, tab_environment, task_environment};
+use super::room;
+use super::terminal::{caller_environment, confined, login_shell, start_tab, tab_environment, task_environment};
 use super::wrapper::WrappedPrompt;
 use crate::tasks::prelude::*;
 use crate::tasks::sandbox::{self, SandboxCommand};
@@ -195,13 +196,25 @@ impl Launcher<'_> {
             shown_command: argv.clone(),
             engine: argv.into_iter().chain(launch.unlisted_args).chain(launch.prompt).collect(),
             shell: login_shell(&environment),
-            max_live,
             replaces_shell: true,
             ..Default::default()
         };
-        let request = if let Some(sandboxed) = &sandboxed { sandboxed.enclose(request) } else { request };
-        let tab = Tab { run: Some(run), conversation: launch.conversation, ..Tab::new(key) };
+        let request = confined(core, sandboxed.as_ref(), request).await;
+        let slot = room::reserve_direct(core, &task.id, max_live).await?;
+        slot.vacated().await;
+        let asleep = tab.filter(Tab::is_asleep);
+        if asleep.is_some() {
+            // A crash may have left the engine that was put to sleep running.
+            core.host.hang_up(std::slice::from_ref(&key)).await?;
+        }
+        // Waking alone is no news, so the tab keeps its state.
+        let activity = asleep.filter(|_| run.resumed && prompt.is_none()).and_then(|tab| tab.activity);
+        let tab = Tab { run: Some(run), conversation: launch.conversation, activity, ..Tab::new(key) };
         start_tab(core, tab, request).await?;
+        if launch.can_resume {
+            core.occupancy.variables.lock().insert(task.id.clone(), caller.env.clone());
+        }
+        drop(slot);
         init::note_start(core, task, init_state).await;
         Ok(launch.warnings.into_iter().chain(init.refusal).collect())
     }
@@ -279,6 +292,7 @@ pub(super) fn new_run(generation: String, protocol: Protocol, launch: &Launch) -
         engine_home: launch.engine_home.clone(),
         prompted: launch.prompt.is_some(),
         resumed: launch.resumed,
+        can_resume: launch.can_resume,
         phase: RunPhase::Starting,
         bookmark: Bookmark { transcript: already_written, ..Bookmark::default() },
         ..Default::default()

@@ -9,6 +9,7 @@ mod held;
 pub(crate) mod init;
 mod interrupt;
 mod launch;
+pub(crate) mod memory;
 mod missing_reports;
 mod observer;
 pub(crate) mod queue;
@@ -16,6 +17,7 @@ pub(crate) mod quota;
 pub(crate) mod readings;
 mod repos;
 pub(crate) mod rest;
+pub(crate) mod room;
 mod tabs;
 mod target;
 pub(crate) mod terminal;
@@ -33,7 +35,9 @@ pub(crate) use self::init::{forget_init, init_prompt, skip_init};
 pub(crate) use self::interrupt::interrupt;
 pub(crate) use self::launch::{Started, await_start, launch, launch_afresh, require_folder};
 pub(crate) use self::repos::{repos_line, with_repos};
-pub(crate) use self::tabs::{close, close_pane, drop_pane, drop_pane_at_exit, find_terminal, stop, stop_all, stop_if};
+pub(crate) use self::tabs::{
+    close, close_pane, drop_pane, drop_pane_at_exit, end_all, find_terminal, stop, stop_all, stop_if,
+};
 pub(crate) use self::target::note_closed_dialog;
 pub(crate) use self::terminal::{TerminalOpener, task_environment, type_into_shell, unattended_environment};
 pub(crate) use self::wrapper::delivery_of;
@@ -41,6 +45,7 @@ pub(crate) use self::wrapper::delivery_of;
 /// Picks up the sessions that an earlier node left running.
 pub(crate) fn follow_running(core: &'static Core) {
     rove_runtime::background::spawn("clock", move || clock::watch_deadlines(core));
+    rove_runtime::background::spawn("room", move || room::keep_up(core));
     for task in core.store.tasks() {
         for tab in core.store.tabs(&task.id) {
             for leaf in &tab.split.fleeting {

@@ -28,11 +28,15 @@ pub(crate) async fn join(core: &'static Core, key: &TabKey, prompt: Prompt) -> R
     let hold = move |tx: &mut Tx<'_>| tx.hold(&held_key, &held).and_then(|()| tx.task(&held_key.task));
     let position = core.store.write(hold).await?.supervision.queued.len() as u32;
     fail_point!("queue.joined");
+    spawn_hand_over(core, key);
+    let place = pb::QueuePlace { tab_id: key.tab.to_string(), queue_id: id.to_string(), position };
+    Ok(pb::SendReply { place: Some(place), ..queued(key, "the prompt goes in when a turn has ended") })
+}
+
+pub(super) fn spawn_hand_over(core: &'static Core, key: &TabKey) {
     if let Some(run) = core.store.tab(key).as_ref().and_then(Tab::open_run) {
         super::once_per_run("queue", key, &run.generation, move |key| hand_over(core, key));
     }
-    let place = pb::QueuePlace { tab_id: key.tab.to_string(), queue_id: id.to_string(), position };
-    Ok(pb::SendReply { place: Some(place), ..queued(key, "the prompt goes in when a turn has ended") })
 }
 
 /// Runs until the tab has no queued prompt or no engine.

@@ -8,6 +8,9 @@ use crate::tasks::prelude::*;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
+/// Made once, since it is compared for every task of the store.
+static FIRST_TAB: LazyLock<TabId> = LazyLock::new(TabId::first);
+
 /// What a caller counts as being at rest.
 #[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct RestCheck<'a> {
@@ -68,6 +71,68 @@ pub(crate) async fn unsent_text(core: &Core, key: &TabKey) -> Result<Option<&'st
 pub(super) async fn is_engine_unused(core: &Core, tab: &Tab) -> Result<bool> {
     let session = core.host.session(&tab.key).await?.filter(|info| info.stage() != Stage::Ended);
     Ok(busy_with(core, tab, session.as_ref(), true).await?.is_none())
+}
+
+/// What a live engine's signals say about its rest.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Rest {
+    AtWork,
+    /// It does nothing, and has to stay awake all the same.
+    Wakeful,
+    /// It can be put to sleep, if [`may_sleep`] agrees and nobody is attached.
+    Sleepy {
+        since: i64,
+    },
+}
+
+pub(super) fn has_stored_prompts(task: &Task) -> bool {
+    !task.supervision.queued.is_empty() || task.supervision.unsent.holds_for(&FIRST_TAB)
+}
+
+pub(super) fn by_signals(task: &Task, tab: &Tab, now: i64) -> Rest {
+    // An engine that has never given a signal may be at work.
+    let Some((run, activity)) = tab.run.as_ref().zip(tab.activity.as_ref()) else { return Rest::AtWork };
+    let has_finished = matches!(activity.state, State::Idle | State::TurnComplete);
+    if run.phase != RunPhase::Ready || Busy::of(tab, now).is_some() || has_finished && has_stored_prompts(task) {
+        return Rest::AtWork;
+    }
+    let is_leaving = task.is_being_deleted() || task.move_history.moving.is_some();
+    if has_finished && ever_sleeps(task, tab) && task.supervision.quota_resume.is_none() && !is_leaving {
+        Rest::Sleepy { since: activity.at.max(run.started_at) }
+    } else {
+        Rest::Wakeful
+    }
+}
+
+/// A delegation starts and ends its own engine.
+fn ever_sleeps(task: &Task, tab: &Tab) -> bool {
+    let is_delegated = task.workspace.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated);
+    !is_delegated && tab.run.as_ref().is_some_and(|run| run.can_resume)
+}
+
+/// The dispatcher of a live worker that never gives up its slot. Under a limit on engines, that dispatcher might find
+/// no slot to wake in, and so never get the worker's messages.
+pub(super) fn keeps_awake<'a>(worker: &'a Task, tab: &Tab) -> Option<&'a TaskId> {
+    worker.dispatcher.as_ref().filter(|_| !ever_sleeps(worker, tab)).map(|address| &address.tab.task)
+}
+
+/// Whether the tab's next start would go on with its conversation.
+pub(super) async fn can_resume(tab: &Tab) -> bool {
+    let transcript = tab.conversation.as_ref().and_then(|conversation| conversation.transcript.as_ref());
+    match transcript.filter(|_| tab.run.as_ref().is_some_and(|run| run.can_resume)) {
+        Some(file) => tokio::fs::metadata(file).await.is_ok_and(|file| file.is_file()),
+        None => false,
+    }
+}
+
+/// Whether ending the engine would lose nothing: no conversation, no draft, and no process that it or the init script
+/// has left running.
+pub(super) async fn may_sleep(core: &Core, key: &TabKey) -> Result<bool> {
+    let Some(tab) = core.store.tab(key) else { return Ok(false) };
+    Ok(can_resume(&tab).await
+        && core.host.session(key).await?.is_some_and(|info| info.stage() == Stage::Engine)
+        && is_engine_unused(core, &tab).await?
+        && core.host.strays(key).await? == 0)
 }
 
 async fn first_at_work(core: &Core, tasks: &[TaskId], rest: RestCheck<'_>) -> Result<Option<(TaskId, BusyWith)>> {

@@ -43,7 +43,7 @@ pub(crate) async fn close(
 /// Ends an engine that is no longer needed. Its tab keeps its last state. The caller holds the task's lock.
 pub(crate) async fn stop(core: &Core, key: &TabKey) -> Result<()> {
     // The run is closed first, so that the observer has stopped by the time the engine exits.
-    core.store.update_run(key, |run| run.phase = RunPhase::Closed).await?;
+    core.store.update_run(key, |run| (run.phase, run.asleep) = (RunPhase::Closed, false)).await?;
     core.host.hang_up(std::slice::from_ref(key)).await
 }
 
@@ -54,6 +54,14 @@ pub(crate) async fn stop_all(core: &Core, task: &TaskId) -> Result<()> {
         core.host.hang_up(&tab.split.leaves().iter().map(|leaf| tab.key.pane(leaf)).collect::<Vec<_>>()).await?;
     }
     Ok(())
+}
+
+/// Ends all of a task's sessions. An engine that sleeps is ended too, so that no message wakes it.
+pub(crate) async fn end_all(core: &Core, task: &TaskId) -> Result<()> {
+    for tab in core.store.tabs(task).iter().filter(|tab| tab.is_asleep()) {
+        core.store.update_run(&tab.key, |run| run.asleep = false).await?;
+    }
+    core.host.end(task).await
 }
 
 /// Calls [`stop`] if the tab passes `test`, no prompt waits for it, and its engine is at rest and unused.

@@ -35,7 +35,7 @@ impl PasteTarget {
         };
         let info = screen.info.clone().unwrap_or_default();
         let tab = core.store.tab(key).ok_or_else(|| Error::task_not_found(&key.task))?;
-        let run = tab.run.clone().ok_or_else(|| engine_not_running(key))?;
+        let run = tab.run.clone().filter(|run| !run.asleep).ok_or_else(|| engine_not_running(key))?;
         let awaited = (info.stage() == Stage::Init).then_some(run.protocol);
         let protocol = running_engine(&run, &info).or(awaited).ok_or_else(|| engine_not_running(key))?;
         let shows_dialog = protocol.adapter().shows_dialog(&screen.lines);

@@ -60,6 +60,18 @@ pub(super) fn login_shell(environment: &Environment) -> Vec<String> {
     vec![environment.shell().to_string_lossy().into_owned(), "-l".into()]
 }
 
+/// Puts a session in its task's sandbox, which has limits of its own, or else under the limit on a task's memory.
+pub(super) async fn confined(
+    core: &Core,
+    sandboxed: Option<&SandboxCommand>,
+    request: pb::StartRequest,
+) -> pb::StartRequest {
+    match sandboxed {
+        Some(sandboxed) => sandboxed.enclose(request),
+        None => pb::StartRequest { memory: super::memory::limit(core).await, ..request },
+    }
+}
+
 /// Stores the tab, with the title and the panes that it had, and starts its session. A refusal leaves it as it was.
 pub(super) async fn start_tab(core: &'static Core, mut tab: Tab, request: pb::StartRequest) -> Result<()> {
     let key = tab.key.clone();
@@ -146,7 +158,7 @@ impl TerminalOpener<'_> {
             replaces_shell: true,
             ..Default::default()
         };
-        Ok(if let Some(sandboxed) = &sandboxed { sandboxed.enclose(request) } else { request })
+        Ok(confined(core, sandboxed.as_ref(), request).await)
     }
 }
 

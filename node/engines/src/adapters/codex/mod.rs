@@ -41,7 +41,8 @@ impl Adapter for Codex {
     fn launch(&self, spec: &LaunchSpec) -> Result<Launch> {
         let engine_home = config::home(&spec.environment);
         let resumed = spec.resumable().map(|(conversation, _)| conversation.clone());
-        let mut launch = Launch { engine_home, resumed: resumed.is_some(), ..Launch::default() };
+        let can_resume = !spec.command.mentions(&["resume", "fork"]);
+        let mut launch = Launch { engine_home, resumed: resumed.is_some(), can_resume, ..Launch::default() };
 
         launch.add(resumed.is_some().then_some("resume"));
         // Codex's shared background server would give every task the environment of the first task.

@@ -1,15 +1,49 @@
 //! Sends a prompt to a task's existing conversation, and starts its engine if needed.
 
+use rove_runtime::locks::Guard;
+
 use super::{first_turn, resend};
 use crate::api::verbs::drive::target_tab;
 use crate::api::verbs::prelude::*;
 use crate::tasks::host::Sessions;
-use crate::tasks::session::WhenBlocked;
+use crate::tasks::session::{Started, WhenBlocked, room};
 
 pub(super) async fn send(call: &Call, key: TabKey, request: &pb::SendRequest, prompt: Prompt) -> Result<pb::SendReply> {
     let core = call.core;
+    let (task, lock) = tasks::lock(core, key.task.as_str()).await?;
+    if !room::is_asleep(core, &key) {
+        return send_locked(call, (task, lock), key, request, prompt).await;
+    }
+    // A retry finds that the engine of its first try has ended.
+    if core.store.retry_note(&call.request.id).await?.is_some() && !core.store.is_held(prompt.id.clone()).await? {
+        return Err(in_doubt(&task));
+    }
+    match room::wake_locked(core, task.clone(), &call.caller).await {
+        // Sleep must not make a prompt fail that a live engine would have taken, so the prompt waits for a slot.
+        Err(full) if full.code() == Code::EngineLimit => {
+            let asleep = core.store.tab(&key).and_then(|tab| tab.run).unwrap_or_default();
+            note_generation(call, &task, asleep.generation).await?;
+            session::deliver(core, &key, prompt, WhenBlocked::Hold).await
+        }
+        woken => {
+            let Started { reply: woken, mut warnings } = woken?.ok_or_else(|| Error::task_not_found(&task.id))?;
+            let task = tasks::find(core, key.task.as_str())?;
+            let sent = send_locked(call, (task, lock), key, request, prompt).await?;
+            warnings.extend(sent.warnings.iter().cloned());
+            Ok(pb::SendReply { started: true, resumed: woken.resumed, warnings, ..sent })
+        }
+    }
+}
+
+async fn send_locked(
+    call: &Call,
+    (task, lock): (Arc<Task>, Guard),
+    key: TabKey,
+    request: &pb::SendRequest,
+    prompt: Prompt,
+) -> Result<pb::SendReply> {
+    let core = call.core;
     let id = key.task.as_str();
-    let (task, lock) = tasks::lock(core, id).await?;
     let sessions = core.host.inventory([&task.id]).await.map_err(|error| error.task(id))?;
     let session = sessions.get(&key.session());
     if session.is_some_and(|info| info.generation == prompt.id && is_open(info)) {
@@ -128,7 +162,7 @@ async fn start(call: &Call, task: Arc<Task>, prompt: Prompt, respawns: bool) -> 
             pb::SendReply { started: true, respawned: Some(true), resumed: started.reply.resumed, ..pasted };
     }
     if let Some(lost) = earlier.filter(|earlier| earlier.transcript.is_some() && !started.reply.resumed()) {
-        started.warnings.push(format!("the conversation {} could not be resumed, so this is a new one", lost.id));
+        started.warnings.push(room::lost_conversation(&lost.id));
     }
     first_turn::confirm(core, &task, prompt.text, started).await
 }
