@@ -2,7 +2,7 @@
 
 use rove_tests::*;
 
-fn join(machine: &Machine, github: &FakeGithub, build: GhBuild) {
+pub(crate) fn join(machine: &Machine, github: &FakeGithub, build: GhBuild) {
     machine.use_github(github, build);
     machine.sign_in(github, "octo");
     machine.repo().git("config remote.origin.url https://github.com/acme/app.git");

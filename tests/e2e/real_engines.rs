@@ -23,6 +23,7 @@ macro_rules! for_each_engine {
         }
     )*};
 }
+pub(crate) use for_each_engine;
 
 for_each_engine!(
     composer_syntax_in_a_prompt_stays_text,

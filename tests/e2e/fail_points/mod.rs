@@ -52,6 +52,7 @@ table! {
     terminals::send_held: "send.held queue.marked send.pasted",
     terminals::send_queued: "queue.joined queue.marked send.pasted queue.handed",
     terminals::send_queued_at_rest: "send.pasted",
+    terminals::fall_asleep: "sleep.marked",
     terminals::open_shell: "open.recorded tab.recorded tab.started open.shell-started request.done",
     terminals::open_engine: "open.recorded tab.recorded tab.started",
     terminals::open_editor: "open.editor-recorded tab.recorded tab.started open.editor-started",

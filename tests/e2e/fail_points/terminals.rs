@@ -3,6 +3,8 @@
 use rove_tests::*;
 
 use super::{Case, live_engines};
+use crate::real_engines::wait_for_answer;
+use crate::room::wait_for_sleep;
 
 /// A second paste would have come before the prompt that this sends.
 fn assert_heard(task: &Task, prompts: &[&str]) {
@@ -73,6 +75,19 @@ fn open(case: &Case, flags: &str, tasks: usize) -> (Task, Value) {
     let reply = case.crash(|| task.api("tab-new").words(flags)).ok();
     assert_eq!(count(), (before.0 + 1, before.1 + tasks));
     (task, reply)
+}
+
+pub(super) fn fall_asleep(case: &Case) {
+    case.here.real_engines();
+    let task = case.here.add("--command claude", "First");
+    wait_for_answer(&task, "Heard: First");
+    case.arm();
+
+    case.here.set("engine.sleepAfter", "1");
+
+    wait_for_sleep(&task);
+    case.here.set("engine.sleepAfter", "0");
+    assert_has(&task.send("Second"), json!({"resumed": true, "turnStarted": true}));
 }
 
 pub(super) fn open_shell(case: &Case) {

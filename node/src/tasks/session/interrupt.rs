@@ -14,6 +14,9 @@ const ATTEMPTS: usize = 2;
 
 pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupted> {
     let _lock = core.locks.tabs.lock(key).await;
+    if let Some(asleep) = core.store.tab(key).and_then(|tab| tab.run).filter(|run| run.asleep) {
+        return Ok(outcome(key, asleep.protocol, 0));
+    }
     let facts = PasteTarget::find(core, key).await?.protocol.facts();
     let Some(keys) = facts.interrupt_keys else {
         let message =
@@ -46,15 +49,19 @@ pub(crate) async fn interrupt(core: &Core, key: &TabKey) -> Result<pb::Interrupt
             break;
         }
     }
-    let interrupted = presses > 0;
-    Ok(pb::Interrupted {
+    Ok(outcome(key, first.protocol, presses * keys.len()))
+}
+
+/// `bytes` is how much was written to the engine.
+fn outcome(key: &TabKey, engine: Protocol, bytes: usize) -> pb::Interrupted {
+    pb::Interrupted {
         task_id: key.task.to_string(),
         tab_id: key.tab.to_string(),
-        vendor: facts.id.to_owned(),
-        interrupted,
-        bytes: (presses * keys.len()) as u32,
-        reason: (!interrupted).then(|| "no turn is running".to_owned()),
-    })
+        vendor: engine.facts().id.to_owned(),
+        interrupted: bytes > 0,
+        bytes: bytes as u32,
+        reason: (bytes == 0).then(|| "no turn is running".to_owned()),
+    }
 }
 
 fn is_mid_turn(tab: &Tab) -> bool {

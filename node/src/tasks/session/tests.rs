@@ -1,16 +1,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rove_engines::{EnginePin, Protocol, Run, RunPhase};
+use futures_util::future::join_all;
+use rove_engines::{Activity, EnginePin, Protocol, Run, RunPhase};
 use rove_git::worktree::Checkout;
+use rove_proto::ids::TaskId;
 use rove_proto::pb::{self, Announcement, Stage, State};
-use rove_proto::{Code, Result, ids};
-use rove_runtime::Home;
+use rove_proto::{Code, Result, ids, time};
+use rove_runtime::{Home, Settings, settings};
 use tempfile::TempDir;
 use tokio::time::{Instant, sleep};
 
 use super::rest::{self, RestCheck};
-use super::{WhenBlocked, claim, deliver, follow_run, spawn_hand_over};
+use super::{WhenBlocked, claim, deliver, follow_run, room, spawn_hand_over};
 use crate::model::supervision::{MissingCause, PromptScope, inbox};
 use crate::model::{Backend, HeldPrompt, Prompt, Tab, TabKey, Task, Workspace, WorkspaceState};
 use crate::tasks::Core;
@@ -257,4 +259,57 @@ async fn waiting_for_rest_ends_with_the_turn_or_at_the_timeout() {
         session.host.announce(Announcement::Done);
     };
     assert_eq!(tokio::join!(wait(), end_turn).0, Ok(()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_prompt_of_roves_own_goes_into_a_live_engine_once() {
+    let session = Session::at_rest().await;
+    let give = || room::prompt_or_wake(session.core, &session.key.task, prompt("mend it"), prompt("start over"));
+    session.change(|info| info.typing = draft()).await;
+    give().await.unwrap();
+    give().await.unwrap();
+    assert_eq!((session.pasted().len(), session.stored_prompts().await), (0, 1));
+
+    session.change(|info| info.typing = None).await;
+    give().await.unwrap();
+
+    assert_eq!((session.pasted(), session.stored_prompts().await), (vec!["mend it".to_owned()], 0));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_reserved_slot_goes_to_nobody_else_until_it_is_dropped() {
+    let session = Session::at_rest().await;
+    let (core, engine) = (session.core, &session.task().engine);
+    Settings::edit(&core.home, |all| all.set(settings::MAX_LIVE_SESSIONS, &2)).await.unwrap();
+    let tasks: [TaskId; 3] = std::array::from_fn(|_| ids::fresh());
+
+    let mut slots = join_all(tasks.iter().map(|task| room::reserve_queued(core, task, engine))).await;
+
+    let refusals = slots.iter().filter_map(|slot| slot.as_ref().err()).map(|it| (it.code(), it.live, it.limit));
+    assert_eq!(Vec::from_iter(refusals), [(Code::EngineLimit, Some(2), Some(2)); 2]);
+    let (winner, other) = (&tasks[slots.iter().position(Result::is_ok).unwrap()], ids::fresh());
+    assert!(room::reserve_direct(core, winner, Some(2)).await.is_ok());
+    assert!(room::reserve_queued(core, &session.key.task, engine).await.is_ok());
+    assert!(room::reserve_direct(core, &other, Some(2)).await.is_err());
+    slots.clear();
+    assert!(room::reserve_direct(core, &other, Some(2)).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_usage_limit_holds_back_only_queued_work_for_that_engine() {
+    let session = Session::at_rest().await;
+    let (core, engine, task) = (session.core, &session.task().engine, ids::fresh());
+    let (at, reset) = (time::now(), time::now() + 3_600_000);
+    let detail = Some(serde_json::json!({"resetsAt": reset}));
+    let limited = Activity { state: State::RateLimited, at, source: pb::Signal::Report, detail };
+    core.store.update_tab(&session.key, |tab| tab.activity = Some(limited)).await.unwrap();
+
+    let refusal = room::reserve_queued(core, &task, engine).await.err().unwrap();
+
+    assert_eq!((refusal.code(), refusal.reason()), (Code::EngineLimit, "usage_limit"));
+    assert!(refusal.message.ends_with(&time::iso(reset)), "{refusal}");
+    assert!(room::reserve_direct(core, &task, Some(2)).await.is_ok());
+    assert!(
+        room::reserve_queued(core, &task, &EnginePin { command: "another".into(), ..engine.clone() }).await.is_ok()
+    );
 }

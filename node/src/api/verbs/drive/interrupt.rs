@@ -35,7 +35,7 @@ pub(crate) async fn interrupt(Call { core, .. }: Call, request: InterruptRequest
 }
 
 async fn interrupt_one(core: &Core, task: &Task, wanted: Option<&str>) -> Result<pb::Interrupted> {
-    let is_open = |tab: &Tab| tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Closed);
+    let is_open = |tab: &Tab| tab.run.as_ref().is_some_and(|run| run.phase < RunPhase::Closed || run.asleep);
     let mut open = core.store.tabs(&task.id).into_iter().filter(is_open);
     let no_engine = || Error::new(Code::NoEngineTab, format!("no engine runs in the task {}", task.id)).task(&task.id);
     let tab = match wanted {

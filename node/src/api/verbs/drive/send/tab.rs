@@ -14,9 +14,12 @@ pub(super) async fn send(call: &Call, key: TabKey, request: &pb::SendRequest, pr
     if !room::is_asleep(core, &key) {
         return send_locked(call, (task, lock), key, request, prompt).await;
     }
-    // A retry finds that the engine of its first try has ended.
-    if core.store.retry_note(&call.request.id).await?.is_some() && !core.store.is_held(prompt.id.clone()).await? {
-        return Err(in_doubt(&task));
+    // This is a retry. Its first try has stored the prompt, or else had an engine that has since ended.
+    if core.store.retry_note(&call.request.id).await?.is_some() {
+        return match core.store.is_held(prompt.id.clone()).await? {
+            true => session::deliver(core, &key, prompt, WhenBlocked::Hold).await,
+            false => Err(in_doubt(&task)),
+        };
     }
     match room::wake_locked(core, task.clone(), &call.caller).await {
         // Sleep must not make a prompt fail that a live engine would have taken, so the prompt waits for a slot.
