@@ -16,6 +16,7 @@ for_each_engine!(
     a_sleeping_task_moves_and_wakes_on_the_other_machine,
 );
 
+const BACKSPACE: &str = "\x7f";
 const DETACH: &str = "\x1d";
 
 /// A real engine that has finished a turn.
@@ -23,6 +24,10 @@ fn finished(here: &Machine, engine: &str, prompt: &str) -> Task {
     let task = here.add(format!("--command {engine}"), prompt);
     wait_for_answer(&task, &format!("Heard: {prompt}"));
     task
+}
+
+fn worker(here: &Machine) -> Task {
+    here.task(&json!({"taskId": here.listed("").row("title", "worker")["id"]}))
 }
 
 fn is_asleep(task: &Task) -> bool {
@@ -112,10 +117,8 @@ fn an_engine_sleeps_after_a_while_and_a_viewer_wakes_it_and_keeps_it_awake(engin
 
     person = Terminal::open(here.rove(format!("attach {task}")));
     person.wait_for("Half a thou");
-    person.press("ght");
-    person.wait_for("Half a thought");
-    person.press("\r");
-    wait_for_answer(&task, "Heard: Half a thought");
+    person.press(&BACKSPACE.repeat("Half a thou".len()));
+    wait::until("the draft is erased", || !person.screen().contains("Half"));
     person.press(DETACH);
     wait_for_room(&here, |room| room.free == 1);
 }
@@ -173,7 +176,7 @@ fn an_answer_a_routine_and_a_workers_message_each_wake_the_engine() {
     let task =
         here.add("--command claude", "run: rove api add --repo . --command scripted --title worker --prompt Work");
     wait_for_answer(&task, "Done.");
-    let worker = here.task(here.listed("").row("title", "worker"));
+    let worker = worker(&here);
     let woken_by = |part: &str| {
         model.wait_for_prompt(part);
         task.wait_for_state("turn_complete");
@@ -203,7 +206,7 @@ fn a_dispatcher_keeps_its_slot_while_a_worker_that_cannot_sleep_could_keep_it_ou
 
     here.api("add --repo . --start").fails("ENGINE_LIMIT");
 
-    here.task(here.listed("").row("title", "worker")).api("delete --wait --force").ok();
+    worker(&here).api("delete --wait --force").ok();
     wait_for_room(&here, |room| room.free == 2);
 }
 

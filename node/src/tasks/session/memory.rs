@@ -25,8 +25,11 @@ pub(super) async fn limit(core: &Core) -> Option<pb::MemoryLimit> {
 pub(crate) async fn finding(core: &Core) -> pb::Finding {
     let unlimited =
         |why: &str, remedy| pb::Finding::note("memory", format!("a task's memory has no limit: {why}"), remedy);
+    if Settings::read_unattended(&core.home, settings::ENGINE_CGROUP).await == "off" {
+        return pb::Finding::fine("memory", "a task's memory has no limit, since engine.cgroup is off");
+    }
     let Some(pb::MemoryLimit { bytes, parent, runtime_dir }) = limit(core).await else {
-        return unlimited("engine.cgroup is off, or the memory's size is unknown", "Set engine.cgroup to auto.");
+        return unlimited("the machine's memory cannot be read", "Set engine.cgroup to off.");
     };
     let probe = move || {
         let name = format!("probe_{}", ids::fresh::<String>());
