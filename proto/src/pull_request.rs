@@ -20,7 +20,7 @@ pub const WORK_IN_PROGRESS: &str = "[WIP] ";
 pub const NOTHING_CHANGED: &str = "The child changed nothing.";
 const SECTION: [&str; 2] = ["<!-- rove:begin -->", "<!-- rove:end -->"];
 /// GitHub moves a pull request's head a moment after the push.
-const HEAD_PAUSES: ExponentialBuilder =
+pub const HEAD_PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_min_delay(Duration::from_millis(500)).with_max_times(4);
 /// GitHub's REST API cannot do this, so it takes GraphQL.
 const MAKE_READY: &str = "mutation PullRequestReady($id: ID!) { markPullRequestReadyForReview(input: {pullRequestId: $id}) \

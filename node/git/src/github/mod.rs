@@ -2,6 +2,7 @@
 
 pub mod account;
 mod api;
+mod auto_merge;
 pub mod checks;
 mod gh;
 pub mod issues;

@@ -4,6 +4,7 @@ use rove_proto::pull_url::PullUrl;
 use serde::Deserialize;
 
 use super::account;
+pub use super::auto_merge::merge_when_ready;
 use super::gh::{CHANGE_TIMEOUT, Gh, GhError};
 
 pub struct HeadBranch<'a> {
