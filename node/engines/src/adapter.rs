@@ -45,6 +45,11 @@ pub trait Adapter: Sync {
     fn sign_in(&self, _environment: &Environment) -> Option<SignInCheck> {
         None
     }
+
+    /// How the engine answers one prompt without a terminal. `None` if it cannot, or only with wider permissions.
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        None
+    }
 }
 
 /// What an adapter needs to know of the sandbox that its engine starts in.
@@ -151,4 +156,13 @@ impl LaunchSpec {
 pub struct SignInCheck {
     pub args: &'static [&'static str],
     pub read: fn(&Output) -> Option<bool>,
+}
+
+/// What makes an engine print one answer and exit, with as few tools as it allows.
+#[derive(Default)]
+pub struct AnswerMode {
+    pub args: &'static [&'static str],
+    /// Begins the last argument, whose rest is the prompt.
+    pub before_prompt: &'static str,
+    pub variables: &'static [(&'static str, &'static str)],
 }

@@ -1,9 +1,11 @@
 //! Runs a user's command unattended, with a time limit, and keeps the end of its output.
 
+use std::os::fd::OwnedFd;
 use std::process::ExitStatus;
 
 use rove_runtime::prelude::*;
 use tokio::io::AsyncReadExt;
+use tokio::net::unix::pipe;
 use tokio::time::Instant;
 
 use crate::Environment;
@@ -73,6 +75,54 @@ pub async fn run_with_progress(
     kept_bytes: usize,
     show: impl Fn(&[u8]),
 ) -> io::Result<CommandExit> {
+    run_with_stderr(argv, folder, environment, limit, kept_bytes, show, None).await
+}
+
+/// Like [`run`], but the output is only stdout. The end of stderr is returned beside it.
+pub async fn run_apart(
+    argv: &[String],
+    folder: &Path,
+    environment: &Environment,
+    limit: Duration,
+    kept_bytes: usize,
+) -> io::Result<(CommandExit, String)> {
+    let (writer, reader) = pipe::pipe()?;
+    let (stderr, mut errors) = (Some(writer.into_blocking_fd()?), Vec::new());
+    let running = run_with_stderr(argv, folder, environment, limit, kept_bytes, |_| {}, stderr);
+    let ended = while_draining(running, read_tail(reader, &mut errors, kept_bytes, |_| {}), || {}).await?;
+    Ok((ended, String::from_utf8_lossy(&errors).into()))
+}
+
+async fn read_tail(mut reader: pipe::Receiver, tail: &mut Vec<u8>, kept_bytes: usize, show: impl Fn(&[u8])) {
+    while let Ok(1..) = reader.read_buf(tail).await {
+        tail.drain(..tail.len().saturating_sub(kept_bytes));
+        show(tail);
+    }
+}
+
+/// Awaits `exit` while `drain` reads a pipe. If the pipe is still open then, `close` is called before the rest is read.
+async fn while_draining<T>(exit: impl Future<Output = T>, drain: impl Future<Output = ()>, close: impl FnOnce()) -> T {
+    let (mut exit, mut drain) = (std::pin::pin!(exit), std::pin::pin!(drain));
+    tokio::select! {
+        () = &mut drain => exit.await,
+        ended = &mut exit => {
+            close();
+            let _ = timeout(DRAIN_TIMEOUT, drain).await;
+            ended
+        }
+    }
+}
+
+/// Without a `stderr` of its own, the command's two streams go into one.
+async fn run_with_stderr(
+    argv: &[String],
+    folder: &Path,
+    environment: &Environment,
+    limit: Duration,
+    kept_bytes: usize,
+    show: impl Fn(&[u8]),
+    stderr: Option<OwnedFd>,
+) -> io::Result<CommandExit> {
     let (program, args) = argv.split_first().ok_or(io::ErrorKind::InvalidInput)?;
     if crate::sandbox::SandboxDir::behind(folder).await.is_some() {
         return Err(io::Error::other("the folder is in a sandbox, and the command would run outside it"));
@@ -86,30 +136,16 @@ pub async fn run_with_progress(
     unsafe {
         command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?));
     }
-    let (writer, mut reader) = tokio::net::unix::pipe::pipe()?;
+    let (writer, reader) = pipe::pipe()?;
     let writer = writer.into_blocking_fd()?;
+    let stderr = stderr.map_or_else(|| writer.try_clone(), Ok)?;
     let start = Instant::now();
     let mut tail = Vec::new();
-    let mut child = command.stdin(Stdio::null()).stderr(writer.try_clone()?).stdout(writer).process_group(0).spawn()?;
+    let mut child = command.stdin(Stdio::null()).stderr(stderr).stdout(writer).process_group(0).spawn()?;
     drop(command);
     let group = GroupGuard(child.id());
-    let status = {
-        let mut drain = std::pin::pin!(async {
-            while let Ok(1..) = reader.read_buf(&mut tail).await {
-                tail.drain(..tail.len().saturating_sub(kept_bytes));
-                show(&tail);
-            }
-        });
-        let mut exit = std::pin::pin!(timeout(limit, child.wait()));
-        tokio::select! {
-            () = &mut drain => exit.await,
-            status = &mut exit => {
-                drop(group);
-                let _ = timeout(DRAIN_TIMEOUT, drain).await;
-                status
-            }
-        }
-    };
+    let drain = read_tail(reader, &mut tail, kept_bytes, show);
+    let status = while_draining(timeout(limit, child.wait()), drain, || drop(group)).await;
     let status = status.ok().transpose()?;
     let took = start.elapsed();
     match status {

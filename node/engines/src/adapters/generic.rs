@@ -22,6 +22,10 @@ impl Adapter for Generic {
         Ok(Launch { prompt: spec.prompt.clone(), ..Launch::default() })
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        Some(AnswerMode::default())
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<GenericTracker>::default()
     }

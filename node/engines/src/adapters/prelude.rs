@@ -4,6 +4,7 @@ pub(super) use rove_os::Environment;
 pub(super) use rove_proto::pb::{ChatMessage, Role, Signal, State};
 pub(super) use rove_runtime::prelude::*;
 
+pub(super) use crate::adapter::AnswerMode;
 pub(super) use crate::composer::{Composer, ScreenView, from_bottom, slow_start_timeout};
 pub(super) use crate::facts::EngineHome;
 pub(super) use crate::failure::Failure;

@@ -83,6 +83,11 @@ impl Adapter for Claude {
         Ok(launch)
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        let args = &["--print", "--tools=", "--strict-mcp-config", "--no-session-persistence", "--"];
+        Some(AnswerMode { args, ..AnswerMode::default() })
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::ClaudeTracker>::default()
     }

@@ -88,6 +88,23 @@ impl Adapter for Codex {
         Ok(launch)
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        // Codex has no flag for all its tools. Unlike `--disable`, a setting may name a feature that a version lacks.
+        let args = &[
+            "exec",
+            "--skip-git-repo-check",
+            "--ephemeral",
+            "--sandbox=read-only",
+            "--config=features.shell_tool=false",
+            "--config=features.view_image=false",
+            "--config=features.multi_agent=false",
+            "--config=features.apps=false",
+            r#"--config=web_search="disabled""#,
+            "--",
+        ];
+        Some(AnswerMode { args, ..AnswerMode::default() })
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::CodexTracker>::default()
     }

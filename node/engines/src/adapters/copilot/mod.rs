@@ -57,6 +57,12 @@ impl Adapter for Copilot {
         Ok(launch)
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        // An empty list would leave all tools available.
+        let args = &["--silent", "--available-tools=none", "--disable-builtin-mcps"];
+        Some(AnswerMode { args, before_prompt: "--prompt=", ..AnswerMode::default() })
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::CopilotTracker>::default()
     }

@@ -46,6 +46,11 @@ impl Adapter for Gemini {
         Ok(launch)
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        // Gemini does not answer in a folder that it does not trust, and this one is empty.
+        Some(AnswerMode { args: &["--skip-trust"], before_prompt: "--prompt=", ..AnswerMode::default() })
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::<tracker::GeminiTracker>::default()
     }

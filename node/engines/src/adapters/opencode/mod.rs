@@ -52,6 +52,11 @@ impl Adapter for OpenCode {
         Ok(launch)
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        let variables = &[("OPENCODE_PERMISSION", r#"{"*": "deny"}"#)];
+        Some(AnswerMode { args: &["run"], variables, ..AnswerMode::default() })
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::new(plugin::PluginTracker)
     }

@@ -55,6 +55,10 @@ impl Adapter for Pi {
         Ok(launch)
     }
 
+    fn answer_mode(&self) -> Option<AnswerMode> {
+        Some(AnswerMode { args: &["--print", "--no-tools", "--no-session", "--"], ..AnswerMode::default() })
+    }
+
     fn tracker(&self) -> Box<dyn Tracker> {
         Box::new(plugin::PluginTracker)
     }
