@@ -57,17 +57,10 @@ impl Sandboxes {
         if open.contains_key(sandbox_dir) {
             return Ok(folder);
         }
-        tokio::fs::create_dir_all(&folder).await.describe(format_args!("make {}", folder.display()))?;
-        let bind = async |name: &OsStr| {
-            let socket = folder.join(name);
-            // An earlier node may have left the socket behind.
-            let _ = tokio::fs::remove_file(&socket).await;
-            UnixListener::bind(&socket).describe(format_args!("listen on {}", socket.display()))
-        };
-        let control = bind(Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
+        let control = bind(&folder, Daemon::Hub.socket(&core.home).file_name().unwrap_or_default()).await?;
         let mut servers = JoinSet::new();
         servers.spawn(control_socket::serve(self.dispatcher, sandbox_dir.clone(), control));
-        let proxy_listener = bind(inside::PROXY_SOCKET.as_ref()).await?;
+        let proxy_listener = bind(&folder, inside::PROXY_SOCKET.as_ref()).await?;
         servers.spawn(proxy::serve(core, SandboxClient::Sandbox(sandbox_dir.clone()), proxy_listener));
         let (watched, sockets) = (sandbox_dir.clone(), folder.clone());
         let watch = move || disk::watch(core, watched.clone(), sockets.clone());
@@ -77,12 +70,30 @@ impl Sandboxes {
     }
 }
 
+async fn bind(folder: &Path, name: &OsStr) -> Result<UnixListener> {
+    tokio::fs::create_dir_all(folder).await.describe(format_args!("make {}", folder.display()))?;
+    let socket = folder.join(name);
+    // An earlier node may have left the socket behind.
+    let _ = tokio::fs::remove_file(&socket).await;
+    UnixListener::bind(&socket).describe(format_args!("listen on {}", socket.display()))
+}
+
 #[tonic::async_trait]
 impl SandboxServices for Sandboxes {
     async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox> {
         let sockets = self.listen(sandbox_dir).await?;
         let (cgroups, mut prefix) =
             size::apply_limits(self.core, &self.size_watchers, settings, task, sandbox_dir).await?;
+        prefix.extend(disk::file_limit(settings, sandbox_dir).await?);
+        Ok(OpenSandbox { sockets, cgroups, prefix })
+    }
+
+    async fn open_for_check(&self, settings: &Settings, sandbox_dir: &SandboxDir) -> Result<OpenSandbox> {
+        let (sockets, mut servers) = (self.socket_folder(sandbox_dir), JoinSet::new());
+        let listener = bind(&sockets, inside::PROXY_SOCKET.as_ref()).await?;
+        servers.spawn(proxy::serve(self.core, SandboxClient::Check(sandbox_dir.clone()), listener));
+        self.open.lock().await.insert(sandbox_dir.clone(), servers);
+        let (cgroups, mut prefix) = size::apply_largest(self.core, settings, sandbox_dir).await?;
         prefix.extend(disk::file_limit(settings, sandbox_dir).await?);
         Ok(OpenSandbox { sockets, cgroups, prefix })
     }

@@ -36,6 +36,9 @@ pub(crate) trait SandboxServices: Sync {
     /// Safe to repeat. Called before each program that starts in the sandbox.
     async fn open(&self, settings: &Settings, task: &Task, sandbox_dir: &SandboxDir) -> Result<OpenSandbox>;
 
+    /// Like [`Self::open`], for a sandbox without a task. It reaches the allowed hosts, but neither Rove nor a model.
+    async fn open_for_check(&self, settings: &Settings, sandbox_dir: &SandboxDir) -> Result<OpenSandbox>;
+
     /// Call this once nothing runs in the sandbox.
     async fn close(&self, sandbox_dir: &SandboxDir);
 }

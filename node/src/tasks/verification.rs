@@ -10,11 +10,30 @@ use super::session;
 use crate::model::VerifyResult;
 use crate::tasks::prelude::*;
 
-const TAIL_BYTES: usize = 8 << 10;
+pub(super) const TAIL_BYTES: usize = 8 << 10;
 const TAIL_LINES: usize = 40;
 
 static VERIFY_SLOTS: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+
+/// One command of a `verify`.
+pub(crate) struct VerifyStep {
+    /// What replies call it.
+    pub line: String,
+    pub argv: Vec<String>,
+}
+
+impl VerifyStep {
+    pub(crate) fn of_lines(lines: &[String]) -> Vec<Self> {
+        lines.iter().map(|line| Self { line: line.clone(), argv: command::shell(line).into() }).collect()
+    }
+}
+
+/// The last lines of a command's output.
+pub(super) fn tail_of(output: &str) -> Vec<String> {
+    let lines: Vec<_> = output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..].lines().collect();
+    lines[lines.len().saturating_sub(TAIL_LINES)..].iter().map(ToString::to_string).collect()
+}
 
 /// The git tree that passed `verify` in one of the task's repositories, or why there is none.
 pub(crate) async fn passed_tree(repo: &Repo, task: &Task, part: TaskRepo<'_>) -> Result<String, String> {
@@ -71,7 +90,7 @@ pub(crate) async fn verify(
     core: &'static Core,
     environment: &Environment,
     id: &str,
-    commands: &[String],
+    commands: &[VerifyStep],
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
 ) -> Result<pb::VerifyResult> {
@@ -95,9 +114,9 @@ pub(crate) async fn verify(
     let mut result = pb::VerifyResult { task_id: id.to_owned(), ..Default::default() };
     let environment = session::task_environment(core, environment.clone(), &task).await;
     let sandboxed = SandboxCommand::of(core, &task, None).await?.map(SandboxCommand::without_terminal);
-    for line in commands {
+    for VerifyStep { line, argv } in commands {
         let limit = (start + limit).saturating_duration_since(Instant::now());
-        let (argv, folder, environment) = match (&sandboxed, command::shell(line).to_vec()) {
+        let (argv, folder, environment) = match (&sandboxed, argv.clone()) {
             (Some(sandboxed), argv) => (sandboxed.argv(argv), "/".into(), sandboxed.environment(&environment)),
             (None, argv) => (argv, folder.clone(), environment.clone()),
         };
@@ -120,13 +139,11 @@ pub(crate) async fn verify(
     }
     dirty |= heads(&git, &task).await != commits || rewinds() != rewinds_before;
 
-    let output = &output[output.ceil_char_boundary(output.len().saturating_sub(TAIL_BYTES))..];
-    let lines: Vec<_> = output.lines().map(str::to_owned).collect();
+    let commands = commands.iter().map(|step| step.line.clone()).collect();
     let (passed, commit) = (result.failed_command.is_none(), commits[0].clone());
-    let verdict = VerifyResult { passed, commits, dirty, commands: commands.to_vec(), at: time::now() };
+    let verdict = VerifyResult { passed, commits, dirty, commands, at: time::now() };
     core.store.update_task(&task.id, |task| task.verdict = Some(verdict)).await?;
-    let tail = lines[lines.len().saturating_sub(TAIL_LINES)..].to_vec();
-    Ok(pb::VerifyResult { passed: Some(passed), commit, dirty, tail, ..result })
+    Ok(pb::VerifyResult { passed: Some(passed), commit, dirty, tail: tail_of(&output), ..result })
 }
 
 /// Adds to a result what landing the task would do, in all its repositories together.

@@ -11,6 +11,8 @@ pub enum Lock {
     Worktrees,
     /// For merging into the checkout.
     Landing,
+    /// For the place where checks run.
+    Check,
 }
 
 type SharedLock = Arc<tokio::sync::Mutex<()>>;

@@ -189,7 +189,7 @@ fn delete_all(folder: &Path) -> io::Result<()> {
     }
 }
 
-fn make_writable(root: &Path) {
+pub(super) fn make_writable(root: &Path) {
     let mut pending = vec![root.to_owned()];
     while let Some(path) = pending.pop() {
         if path.symlink_metadata().is_ok_and(|metadata| metadata.is_dir()) {

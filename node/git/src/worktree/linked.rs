@@ -1,6 +1,7 @@
 //! Lists and adopts the linked worktrees of a repository, whichever program made them.
 
 use super::diff::MergeBase;
+use super::for_check::is_check_worktree;
 use super::{Checkout, entry};
 use crate::repo::Head;
 use crate::worktree::prelude::*;
@@ -12,12 +13,14 @@ pub struct LinkedWorktrees {
     pub unreadable: Vec<String>,
 }
 
-/// Lists the worktrees, apart from those at the real paths in `known` and those whose folder is gone.
+/// Lists the worktrees, apart from those at the real paths in `known`, those for checks, and those that are gone.
 pub async fn survey(repo: &Repo, known: &[PathBuf]) -> Result<LinkedWorktrees> {
     let mut linked = LinkedWorktrees::default();
     for entry in entry::all(repo).await? {
         if let Some(path) = &entry.worktree
-            && (known.contains(path) || tokio::fs::try_exists(path).await.is_ok_and(|exists| !exists))
+            && (known.contains(path)
+                || is_check_worktree(path)
+                || tokio::fs::try_exists(path).await.is_ok_and(|exists| !exists))
         {
             continue;
         }

@@ -13,6 +13,7 @@ mod difference;
 mod disk;
 mod entry;
 mod filters;
+pub mod for_check;
 mod frozen;
 pub mod gather;
 mod ignore_rules;

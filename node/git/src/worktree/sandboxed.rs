@@ -42,10 +42,22 @@ pub async fn cut(
 }
 
 async fn fill(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, hidden: Vec<PathBuf>) -> Result<()> {
+    let tip = repo.branch_tip(&checkout.branch).await?.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
+    fill_with(repo, checkout, sandbox_dir, hidden, &tip, "HEAD").await
+}
+
+/// Makes the clone with its branch at `tip`, and with the files of `tree`.
+pub(super) async fn fill_with(
+    repo: &Repo,
+    checkout: &Checkout,
+    sandbox_dir: &SandboxDir,
+    hidden: Vec<PathBuf>,
+    tip: &str,
+    tree: &str,
+) -> Result<()> {
     let identity = repo.read("config").args(["--get-regexp", r"^user\.(name|email)$"]).optional_text();
-    let (tip, identity, ignore_file) =
-        tokio::try_join!(repo.branch_tip(&checkout.branch), identity, repo.users_ignore_file())?;
-    let tip = tip.ok_or_else(|| repo.missing_branch(&checkout.branch))?;
+    let (identity, ignore_file) = tokio::try_join!(identity, repo.users_ignore_file())?;
+    let tip = tip.to_owned();
     let (own, checkout, common_dir) = (sandbox_dir.clone(), checkout.clone(), repo.common_dir().to_owned());
     let lay_out = move || {
         let layout = Layout { borrowed: object_folders(common_dir.join("objects")), hidden, moved_to: None };
@@ -56,7 +68,7 @@ async fn fill(repo: &Repo, checkout: &Checkout, sandbox_dir: &SandboxDir, hidden
     blocking(move || lay_out().describe("make the sandbox")).await?;
     // Nothing has run in the sandbox yet, so this git can run outside. Like git inside, it has none of the user's
     // filters.
-    let checking_out = repo.write("read-tree").args(["--reset", "-u", "HEAD"]).env("GIT_CONFIG_GLOBAL", "/dev/null");
+    let checking_out = repo.write("read-tree").args(["--reset", "-u", tree]).env("GIT_CONFIG_GLOBAL", "/dev/null");
     let checking_out = checking_out.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", sandbox_dir.git_dir());
     checking_out.env("GIT_WORK_TREE", sandbox_dir.work()).run().await
 }

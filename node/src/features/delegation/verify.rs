@@ -3,7 +3,7 @@
 use super::{Delegations, NextStep, advance, close, until};
 use crate::features::prelude::*;
 use crate::model::VerifyResult;
-use crate::tasks::verification;
+use crate::tasks::verification::{self, VerifyStep};
 use crate::tasks::verify_clone::{self, VerifyClone};
 
 const MAX_CHANGED_FILES: usize = 50;
@@ -18,7 +18,8 @@ pub(super) async fn verify(delegations: &Delegations, delegation: &Delegation, t
         delegations.verifying.lock().insert(task.id.clone(), (command.to_owned(), tail.to_vec()));
     };
     let run = async {
-        let (outcome, changed) = verify_commit(core, &environment, task, commands, limit, &show).await?;
+        let steps = VerifyStep::of_lines(commands);
+        let (outcome, changed) = verify_commit(core, &environment, task, &steps, limit, &show).await?;
         let warnings = outcome.warnings.clone();
         if !warnings.is_empty() {
             advance(core, &task.id, move |it| super::warn_all(it, warnings)).await?;
@@ -74,7 +75,7 @@ pub(crate) async fn verify_commit(
     core: &'static Core,
     environment: &Environment,
     task: &Task,
-    commands: &[String],
+    commands: &[VerifyStep],
     limit: Duration,
     show: &(dyn Fn(&str, &[u8]) + Sync),
 ) -> Result<(pb::VerifyResult, Vec<String>)> {

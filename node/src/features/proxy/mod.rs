@@ -33,6 +33,8 @@ type ProxyResponse = Response<UnsyncBoxBody<Bytes, io::Error>>;
 #[derive(Clone)]
 pub(crate) enum SandboxClient {
     Sandbox(SandboxDir),
+    /// May reach the same hosts as a task's sandbox, but no model.
+    Check(SandboxDir),
     /// May reach any public host, but no model. The flag is set when it tries a private host.
     Browser(Arc<AtomicBool>),
 }
@@ -77,7 +79,9 @@ impl Proxy {
         let Some(host) = request.uri().host().map(str::to_owned) else {
             return Ok(match &self.client {
                 SandboxClient::Sandbox(sandbox_dir) => model::answer(&self, sandbox_dir, request).await,
-                SandboxClient::Browser(_) => full_response(StatusCode::FORBIDDEN, "text/plain", String::new()),
+                SandboxClient::Check(_) | SandboxClient::Browser(_) => {
+                    full_response(StatusCode::FORBIDDEN, "text/plain", String::new())
+                }
             });
         };
         let is_tunnel = request.method() == Method::CONNECT;
@@ -96,7 +100,7 @@ impl Proxy {
     async fn dial(&self, host: &str, port: u16) -> Result<TcpStream, (StatusCode, String)> {
         let failed = |cause: &dyn ToString| (StatusCode::BAD_GATEWAY, cause.to_string());
         let allowlist = Settings::read(&self.core.home).await.and_then(|settings| match self.client {
-            SandboxClient::Sandbox(_) => Allowlist::of(&settings),
+            SandboxClient::Sandbox(_) | SandboxClient::Check(_) => Allowlist::of(&settings),
             SandboxClient::Browser(_) => Allowlist::of_web(&settings),
         });
         let access = allowlist.map_err(|cause| failed(&cause))?.judge(host, port);
@@ -121,7 +125,7 @@ impl Proxy {
 
     async fn audit(&self, event: &'static str, target: &str, reason: Option<&str>) {
         let sandbox_dir = match &self.client {
-            SandboxClient::Sandbox(sandbox_dir) => sandbox_dir,
+            SandboxClient::Sandbox(sandbox_dir) | SandboxClient::Check(sandbox_dir) => sandbox_dir,
             SandboxClient::Browser(was_refused) => {
                 was_refused.fetch_or(reason.is_some(), Ordering::Relaxed);
                 return;

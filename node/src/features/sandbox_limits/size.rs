@@ -114,6 +114,21 @@ pub(crate) async fn apply_limits(
     blocking(move || Ok(group.how_to_join())).await
 }
 
+/// Like [`apply_limits`], for a check. It gets the largest size at once, since the tasks that it checks may have grown.
+pub(crate) async fn apply_largest(
+    core: &Core,
+    settings: &Settings,
+    sandbox_dir: &SandboxDir,
+) -> Result<(Vec<PathBuf>, Vec<String>)> {
+    let largest = Instances::of(settings)?.all.last().map(limits_of);
+    match (group(core, settings, sandbox_dir.task().to_string()).await?, largest) {
+        (Ok(group), Some(largest)) if limit(group.clone(), largest).await?.is_ok() => {
+            blocking(move || Ok(group.how_to_join())).await
+        }
+        _ => Ok(Default::default()),
+    }
+}
+
 pub(crate) async fn release(core: &Core, watchers: &SizeWatchers, sandbox_dir: &SandboxDir) {
     watchers.stop(sandbox_dir);
     let settings = Settings::read(&core.home).await.unwrap_or_default();

@@ -47,23 +47,30 @@ pub(crate) async fn require_sandbox(core: &Core, settings: &Settings) -> Result<
     tools::read_only_paths(&core.home, settings, &environment).await?;
     allowlist::Allowlist::of(settings)?;
     settings.get(settings::SANDBOX_DISK_GB)?;
-    let unavailable = |why: String| {
-        Error::new(Code::SandboxUnavailable, format!("no sandbox can start on this machine: {why}"))
-            .hint("It needs Linux, bubblewrap, and user namespaces that this user may create.")
-    };
     let path = environment.get("PATH").map(ToOwned::to_owned);
     let bwrap =
         blocking(move || Ok(BwrapArgs::bare(path.as_deref()))).await?.map_err(|it| unavailable(it.to_string()))?;
     if !HAS_WORKED.load(Ordering::Relaxed) {
         let argv: Vec<_> = bwrap.prefix("/".as_ref()).into_iter().chain(command::shell(":")).collect();
-        let ended = command::run(&argv, "/".as_ref(), &Environment::default(), PROBE_TIMEOUT, 1 << 10).await;
-        let ended = ended.map_err(|cause| unavailable(cause.to_string()))?;
-        if !ended.succeeded() {
-            return Err(unavailable(format!("bubblewrap {}: {}", ended.describe_exit(), ended.output.trim())));
-        }
+        probe(&argv, &Environment::default()).await?;
         HAS_WORKED.store(true, Ordering::Relaxed);
     }
     Ok(())
+}
+
+/// Runs a command that starts a sandbox and does nothing in it.
+pub(crate) async fn probe(argv: &[String], environment: &Environment) -> Result<()> {
+    let ended = command::run(argv, "/".as_ref(), environment, PROBE_TIMEOUT, 1 << 10).await;
+    let ended = ended.map_err(|cause| unavailable(cause.to_string()))?;
+    if !ended.succeeded() {
+        return Err(unavailable(format!("bubblewrap {}: {}", ended.describe_exit(), ended.output.trim())));
+    }
+    Ok(())
+}
+
+fn unavailable(why: String) -> Error {
+    Error::new(Code::SandboxUnavailable, format!("no sandbox can start on this machine: {why}"))
+        .hint("It needs Linux, bubblewrap, and user namespaces that this user may create.")
 }
 
 /// Refuses an engine that could not reach its model from a sandbox.

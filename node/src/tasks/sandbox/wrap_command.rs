@@ -21,7 +21,8 @@ pub(crate) struct SandboxCommand {
     /// The words that go before bubblewrap's command line.
     prefix: Vec<String>,
     folder: PathBuf,
-    engine: EnginePin,
+    /// `None` for a check.
+    engine: Option<EnginePin>,
     /// The clone that the task is being verified in.
     verify_clone: Option<SandboxDir>,
 }
@@ -31,8 +32,27 @@ impl SandboxCommand {
     pub(crate) async fn of(core: &'static Core, task: &Task, program: Option<PathBuf>) -> Result<Option<Self>> {
         let Some(sandbox_dir) = task.sandbox_dir() else { return Ok(None) };
         let settings = Settings::read(&core.home).await?;
+        let open = core.host.sandbox_services()?.open(&settings, task, &sandbox_dir);
+        let command = Self::around(core, &settings, &sandbox_dir, program, open).await?;
+        let clone = Some(sandbox_dir.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
+        Ok(Some(Self { folder: task.working_dir(), engine: Some(task.engine.clone()), verify_clone: clone, ..command }))
+    }
+
+    /// For a sandbox that belongs to no task, and runs one check.
+    pub(crate) async fn for_check(core: &Core, settings: &Settings, sandbox_dir: SandboxDir) -> Result<Self> {
+        let open = core.host.sandbox_services()?.open_for_check(settings, &sandbox_dir);
+        Self::around(core, settings, &sandbox_dir, None, open).await.map(Self::without_terminal)
+    }
+
+    async fn around(
+        core: &Core,
+        settings: &Settings,
+        sandbox_dir: &SandboxDir,
+        program: Option<PathBuf>,
+        open: impl Future<Output = Result<OpenSandbox>>,
+    ) -> Result<Self> {
         let login = core.environment(&[]).await;
-        let mut read_only = tools::read_only_paths(&core.home, &settings, &login).await?;
+        let mut read_only = tools::read_only_paths(&core.home, settings, &login).await?;
         let own = sandbox_dir.clone();
         let bwrap = blocking(move || {
             read_only.extend(tools::needed_by(program.as_deref(), &login, &own));
@@ -41,13 +61,11 @@ impl SandboxCommand {
         let unavailable = |cause| Error::new(Code::SandboxUnavailable, format!("the sandbox cannot start: {cause}"));
         let mut bwrap = bwrap.await?.map_err(unavailable)?;
         bwrap.show_as(&core.home.bin().join("rove"), inside::PROGRAM.as_ref());
-        let OpenSandbox { sockets, cgroups, prefix } =
-            core.host.sandbox_services()?.open(&settings, task, &sandbox_dir).await?;
+        let OpenSandbox { sockets, cgroups, prefix } = open.await?;
         bwrap.show_as(&sockets, &Home::at(inside::HOME).state(""));
         bwrap.join(cgroups);
-        let clone = Some(sandbox_dir.for_verifying()).filter(|clone| core.locks.clones_in_use.lock().contains(clone));
-        let (folder, engine) = (task.working_dir(), task.engine.clone());
-        Ok(Some(Self { sandbox_dir, bwrap, prefix, folder, engine, verify_clone: clone }))
+        let (sandbox_dir, folder) = (sandbox_dir.clone(), sandbox_dir.work());
+        Ok(Self { sandbox_dir, bwrap, prefix, folder, engine: None, verify_clone: None })
     }
 
     pub(crate) fn without_terminal(mut self) -> Self {
@@ -74,8 +92,8 @@ impl SandboxCommand {
             .with("SHELL", shell.unwrap_or(Path::new("/bin/sh")))
             .with("ROVE_HOME_DIR", inside::HOME)
             .with(SANDBOX_VARIABLE, "1")
-            .with_all(self.engine.model.clone().map(|model| ("ROVE_MODEL", model)))
-            .with_all(self.engine.effort.clone().map(|effort| ("ROVE_EFFORT", effort)))
+            .with_all(self.engine.as_ref().and_then(|it| it.model.clone()).map(|model| ("ROVE_MODEL", model)))
+            .with_all(self.engine.as_ref().and_then(|it| it.effort.clone()).map(|effort| ("ROVE_EFFORT", effort)))
             .with_all(proxies)
             .with_all(["NO_PROXY", "no_proxy"].map(|name| (name, "localhost,127.0.0.1,::1".into())))
             .with("ANTHROPIC_BASE_URL", format!("{MODEL_ORIGIN}/anthropic"))

@@ -2,7 +2,8 @@ use rove_proto::pb::{VerifyReply, VerifyRequest, VerifyResult};
 
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::verify::verify_commit;
-use crate::tasks::verification;
+use crate::tasks::check;
+use crate::tasks::verification::{self, VerifyStep};
 
 const DEFAULT_TIMEOUT_MS: u32 = 600_000;
 
@@ -20,8 +21,17 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     let limit = Duration::from_millis(request.timeout.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into());
     let environment = call.environment().await;
     let git = call.core.git_in(&environment);
-    let runs = tasks.iter().map(|task| async {
-        let (core, commands) = (call.core, &request.command);
+    let commands_of = async |task: &Task| match &request.command[..] {
+        [] => Ok(vec![check::script::of_task(call.core, &git, task, &call.caller).await?.ok_or_else(no_check)?]),
+        lines => Ok::<_, Error>(VerifyStep::of_lines(lines)),
+    };
+    let commands = join_all(tasks.iter().map(|task| commands_of(task)).collect::<Vec<_>>()).await;
+    let lacks_check = |found: &Result<_>| found.as_ref().is_err_and(|cause| cause.code() == Code::MissingFlag);
+    if !commands.is_empty() && commands.iter().all(lacks_check) {
+        return Err(no_check());
+    }
+    let runs = tasks.iter().zip(commands).map(|(task, commands)| async {
+        let (core, commands) = (call.core, &commands?);
         let show = &|_: &str, _: &[u8]| {};
         let result = if task.is_delegated() && task.folder().is_some() {
             verify_commit(core, &environment, task, commands, limit, show).await?.0
@@ -42,4 +52,9 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     }
     results.sort_by_key(VerifyResult::rank);
     Ok(VerifyReply { results, unreachable: Vec::new() })
+}
+
+fn no_check() -> Error {
+    let message = "verify needs --command, since the branch that the task would land on has no .rove/check.sh";
+    Error::usage(Code::MissingFlag, "verify", message)
 }

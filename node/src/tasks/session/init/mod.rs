@@ -2,7 +2,7 @@
 //! stored.
 
 pub(crate) mod approval;
-mod interpreter;
+pub(crate) mod interpreter;
 mod outcome;
 
 use rove_git::worktree::CloneList;
@@ -16,6 +16,7 @@ use crate::model::supervision::{Init, StartupProblem};
 use crate::tasks::prelude::*;
 
 const SCRIPT: &str = ".rove/init.sh";
+const SCRIPT_COPY: &str = ".rove/.init-copy.sh";
 const SCRIPT_TIMEOUT_MS: u32 = 120_000;
 
 /// What runs before an engine starts.
@@ -76,7 +77,12 @@ pub(crate) async fn prepare_anew(core: &Core, settings: &Settings, task: &Task) 
             let file = checkout.path.join(SCRIPT);
             let saved = blocking(move || Ok(sandbox::read(&file, MAX_REQUEST_BYTES))).await?;
             let is_clean = saved.is_ok_and(|saved| saved == script.as_bytes());
-            (Interpreter::of(&script).run_file(&top, &script, is_clean), false)
+            let interpreter = Interpreter::of(&script);
+            // A shell would take a byte-order mark or a carriage return as part of a command.
+            match is_clean || !interpreter.is_shell() {
+                true => (interpreter.run_file(&top, SCRIPT), false),
+                false => (interpreter.run_copy(&top, SCRIPT_COPY, &script), false),
+            }
         }
         None => {
             let stored = RepoConfig::of(settings, task)?.init_script.filter(|script| !script.trim().is_empty());
@@ -111,7 +117,7 @@ pub(crate) async fn advice_for_remote_agent(core: &Core, task: &Task) -> Option<
     if !approval::may_run(&core.home, &git, &task.checkout().repo, &script).await {
         return Some(format!("Do not run `{SCRIPT}` unless the person asks you to: they have not approved it."));
     }
-    let line = Interpreter::of(&script).line()?;
+    let line = Interpreter::of(&script).line(SCRIPT)?;
     Some(format!("Nothing has set the worktree up yet. Run `rx {line}` before you first build."))
 }
 
