@@ -38,7 +38,7 @@ pub use browser::Browser;
 pub use call::{Call, Output, Running, quote};
 pub use checkout::Checkout;
 pub use executables::{cached, tool};
-pub use fake_github::{FakeGithub, GhBuild, Hold};
+pub use fake_github::{FakeGithub, GhBuild, Hold, MergeRules};
 pub use gate::Gate;
 pub use json::{Json, assert_has, assert_mentions};
 pub use machine::Machine;

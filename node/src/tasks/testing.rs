@@ -1,10 +1,12 @@
 //! A core for unit tests, with its store in memory, and a fake PTY host that runs no process.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use futures_util::StreamExt;
 use futures_util::stream::{self, BoxStream};
 use parking_lot::Mutex;
+use rove_os::Environment;
 use rove_proto::pb::pty_host_server::{PtyHost, PtyHostServer};
 use rove_proto::pb::{self, Announcement, PasteOutcome};
 use rove_proto::rpc::{self, Dialled};
@@ -21,6 +23,42 @@ use crate::store::Store;
 pub(crate) async fn core() -> &'static Core {
     let home = Home::at("/nonexistent");
     Box::leak(Box::new(Core::new(home.clone(), Store::in_memory().await, PtyClient::new(&home))))
+}
+
+/// A core with no PTY host, whose home and whose user's home are a temporary folder.
+pub(crate) struct ScratchHome {
+    pub core: &'static Core,
+    pub folder: PathBuf,
+    /// The login environment.
+    pub environment: Environment,
+    _temp: tempfile::TempDir,
+}
+
+pub(crate) async fn scratch_home() -> ScratchHome {
+    let _temp = tempfile::Builder::new().prefix("rove é ").tempdir().unwrap();
+    let folder = _temp.path().canonicalize().unwrap();
+    let home = Home::at(&folder);
+    home.prepare().unwrap();
+    let core = Box::leak(Box::new(Core::new(home.clone(), Store::in_memory().await, PtyClient::new(&home))));
+    let environment = Environment::default().with("HOME", &folder).with("PATH", std::env::var_os("PATH").unwrap());
+    let environment = environment.with("GIT_CONFIG_NOSYSTEM", "1");
+    core.login.set(environment.clone()).await;
+    ScratchHome { core, folder, environment, _temp }
+}
+
+impl ScratchHome {
+    /// Runs a script that must succeed, and returns what it printed.
+    #[track_caller]
+    pub(crate) fn sh(&self, script: &str) -> String {
+        let mut shell = self.environment.command("/bin/sh").into_std();
+        let output = shell.args(["-ec", script]).current_dir(&self.folder).output().unwrap();
+        assert!(output.status.success(), "{script}: {}", String::from_utf8_lossy(&output.stderr));
+        String::from_utf8_lossy(&output.stdout).trim_end().to_owned()
+    }
+
+    pub(crate) fn set(&self, settings: serde_json::Value) {
+        rove_runtime::save_json(&self.core.home.settings_file(), &settings).unwrap();
+    }
 }
 
 pub(crate) async fn core_with_host(home: Home, fake: Arc<FakeHost>) -> &'static Core {

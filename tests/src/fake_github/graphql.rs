@@ -1,11 +1,13 @@
 //! GraphQL, by the name of the operation. It sends all the fields that it has, and gh picks its own.
 
+use std::path::Path;
+
 use serde_json::{Value, json};
 
 use super::State;
 use crate::mock_site::{Request, Response};
 
-pub(super) fn answer(state: &mut State, request: &Request, login: &str) -> Response {
+pub(super) fn answer(state: &mut State, repos: &Path, request: &Request, login: &str) -> Response {
     let body: Value = serde_json::from_slice(&request.body).unwrap_or_default();
     let (query, variables) = (text(&body["query"]), &body["variables"]);
     let operation = query.split(['(', '{', '}']).find_map(|part| {
@@ -42,7 +44,8 @@ pub(super) fn answer(state: &mut State, request: &Request, login: &str) -> Respo
             Err("Draft pull requests are not supported in this repository.".to_owned())
         }
         "PullRequestCreate" => Ok(create_pull(state, variables["input"].clone(), login)),
-        other => super::issues::answer(state, other, variables)
+        other => super::auto_merge::answer(state, repos, other, variables)
+            .or_else(|| super::issues::answer(state, other, variables))
             .unwrap_or_else(|| Err(format!("the fake GitHub cannot answer {query}"))),
     };
     Response::json(

@@ -3,6 +3,7 @@
 //! To teach it more, add an arm to `routes::answer` or `graphql::answer`, and what that needs to `State`.
 
 mod app;
+mod auto_merge;
 mod git;
 mod graphql;
 mod issues;
@@ -19,6 +20,7 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard};
 use serde_json::{Value, json};
 
 pub(crate) use app::{CLIENT_ID, CLIENT_SECRET};
+pub use auto_merge::MergeRules;
 pub use machine::GhBuild;
 
 use crate::checkout::Checkout;
@@ -49,6 +51,7 @@ struct State {
     /// As GraphQL's `PullRequest`. A pull request's number is its place here, from 1.
     pulls: Vec<Value>,
     has_no_drafts: bool,
+    merge_rules: MergeRules,
     app: app::App,
     issues: issues::Issues,
     traffic: reviews::Traffic,

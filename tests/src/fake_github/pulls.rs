@@ -1,6 +1,6 @@
 //! One pull request over REST: reading it, editing it and merging it, with real commits.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::{Value, json};
@@ -18,9 +18,39 @@ impl FakeGithub {
 
 fn git(repo: &Path, args: &[&str]) -> Option<String> {
     let mut git = Command::new(tool("git"));
-    git.env_clear().current_dir(repo).args(["-c", "user.name=GitHub", "-c", "user.email=noreply@example.com"]);
+    git.env_clear().arg("-C").arg(repo).args(["-c", "user.name=GitHub", "-c", "user.email=noreply@example.com"]);
     let output = git.args(args).output().expect("git runs");
     output.status.success().then(|| String::from_utf8_lossy(&output.stdout).trim().to_owned())
+}
+
+fn repo_of(repos: &Path, pull: &Value) -> PathBuf {
+    repos.join(format!("{}.git", pull["repository"]["nameWithOwner"].as_str().unwrap_or_default()))
+}
+
+fn branch(pull: &Value, key: &str) -> String {
+    format!("refs/heads/{}", pull[key].as_str().unwrap_or("main"))
+}
+
+/// Moves an open pull request's head to what has been pushed.
+pub(super) fn follow_head(repos: &Path, pull: &mut Value) {
+    let head = git(&repo_of(repos, pull), &["rev-parse", &branch(pull, "headRefName")]);
+    if let Some(head) = head.filter(|_| pull["state"] == "OPEN") {
+        pull["headRefOid"] = head.into();
+    }
+}
+
+/// Merges or squashes the head into the base, and returns the new commit. `None` if they conflict.
+pub(super) fn merge(repos: &Path, pull: &mut Value, keeps_commits: bool) -> Option<String> {
+    follow_head(repos, pull);
+    let (repo, base, head) = (repo_of(repos, pull), branch(pull, "baseRefName"), pull["headRefOid"].as_str()?);
+    let tree = git(&repo, &["merge-tree", "--write-tree", &base, head])?;
+    let mut commit = vec!["commit-tree", &tree, "-m", pull["title"].as_str()?, "-p", &base];
+    commit.extend(["-p", head].into_iter().filter(|_| keeps_commits));
+    let commit = git(&repo, &commit)?;
+    git(&repo, &["update-ref", &base, &commit])?;
+    (pull["state"], pull["mergeCommit"]) = (json!("MERGED"), json!({"oid": commit}));
+    (pull["autoMergeRequest"], pull["isInMergeQueue"]) = (Value::Null, json!(false));
+    Some(commit)
 }
 
 fn refuse(status: u16, message: &str) -> Response {
@@ -40,10 +70,7 @@ pub(super) fn answer(state: &mut State, repos: &Path, request: &Request) -> Opti
     let rest = rest.strip_prefix("pulls/")?;
     let (number, action) = rest.split_once('/').unwrap_or((rest, ""));
     let pull = state.pulls.get_mut(number.parse::<usize>().ok()? - 1)?;
-    let branch = |pull: &Value, key: &str| format!("refs/heads/{}", pull[key].as_str().unwrap_or("main"));
-    if let Some(head) = git(&repo, &["rev-parse", &branch(pull, "headRefName")]).filter(|_| pull["state"] == "OPEN") {
-        pull["headRefOid"] = head.into();
-    }
+    follow_head(repos, pull);
     match (request.method.as_str(), action) {
         ("GET", "") => {}
         ("PATCH", "") => body.as_object()?.iter().for_each(|(key, value)| pull[key] = value.clone()),
@@ -51,13 +78,7 @@ pub(super) fn answer(state: &mut State, repos: &Path, request: &Request) -> Opti
         ("PUT", "merge") if pull["protection"].is_string() => return Some(refuse(405, pull["protection"].as_str()?)),
         ("PUT", "merge") if body["sha"] != pull["headRefOid"] => return Some(refuse(409, "Head branch was modified.")),
         ("PUT", "merge") => {
-            let (base, head) = (branch(pull, "baseRefName"), body["sha"].as_str()?);
-            let tree = git(&repo, &["merge-tree", "--write-tree", &base, head])?;
-            let mut commit = vec!["commit-tree", &tree, "-m", pull["title"].as_str()?, "-p", &base];
-            commit.extend(["-p", head].into_iter().filter(|_| body["merge_method"] == "merge"));
-            let commit = git(&repo, &commit)?;
-            git(&repo, &["update-ref", &base, &commit])?;
-            (pull["state"], pull["mergeCommit"]) = (json!("MERGED"), json!({"oid": commit}));
+            let commit = merge(repos, pull, body["merge_method"] == "merge")?;
             return Some(Response::json(200, &json!({"sha": commit, "merged": true})));
         }
         _ => return None,

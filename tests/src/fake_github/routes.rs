@@ -28,7 +28,7 @@ pub(super) fn answer(shared: &Shared, request: &Request) -> Response {
         ("GET", "/", _) => Response::json(200, &json!({})).header("X-OAuth-Scopes", "gist, read:org, repo"),
         ("GET", ..) if path.ends_with("/logs") => super::reviews::job_log(&state, path),
         ("POST", _, Some(login)) if path.ends_with("/issues") => super::issues::create(&mut state, request, login),
-        ("POST", "/graphql", Some(login)) => graphql::answer(&mut state, request, login),
+        ("POST", "/graphql", Some(login)) => graphql::answer(&mut state, &shared.repos, request, login),
         _ => super::pulls::answer(&mut state, &shared.repos, request).unwrap_or_else(|| {
             Response::json(404, &json!({"message": format!("the fake GitHub has no route for {path}")}))
         }),

@@ -24,6 +24,7 @@ fn copy_in(top: &Path, script: &str) -> Vec<String> {
 
 /// The check of the branch that the task would land on, to run in its worktree. `None` if that branch has none.
 pub(crate) async fn of_task(core: &Core, git: &Git, task: &Task, caller: &pb::Caller) -> Result<Option<VerifyStep>> {
+    task.folder().ok_or_else(|| crate::tasks::no_worktree(task))?;
     // A task that works in another's folder has that task's base.
     let owner = task.workspace.owner.as_ref().and_then(|owner| core.store.task(owner.as_str()).ok());
     let owner = owner.as_deref().unwrap_or(task);

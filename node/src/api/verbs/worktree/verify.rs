@@ -27,7 +27,7 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
     };
     let commands = join_all(tasks.iter().map(|task| commands_of(task)).collect::<Vec<_>>()).await;
     let lacks_check = |found: &Result<_>| found.as_ref().is_err_and(|cause| cause.code() == Code::MissingFlag);
-    if !commands.is_empty() && commands.iter().all(lacks_check) {
+    if commands.iter().any(lacks_check) && commands.iter().all(Result::is_err) {
         return Err(no_check());
     }
     let runs = tasks.iter().zip(commands).map(|(task, commands)| async {
