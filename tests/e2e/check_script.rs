@@ -44,6 +44,14 @@ fn the_check_is_that_of_the_tasks_own_base() {
 }
 
 #[test]
+fn a_hung_check_gets_the_time_that_the_landing_queue_gives_it() {
+    let here = Machine::new();
+    here.set("land.checkSeconds", "1");
+    here.repo().commit(CHECK, "sleep 600\n");
+    assert_has(&verify(&here.bare_task("Work")), json!({"passed": false, "timedOut": true}));
+}
+
+#[test]
 fn a_round_on_several_machines_runs_the_check_that_the_branch_has_here() {
     let [here, ..] = Machine::trio();
     let round = here.api("add --machine auto --repo . --count 3 --prompt Hello").ok();

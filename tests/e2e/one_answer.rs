@@ -23,7 +23,12 @@ fn assert_answers(here: &Machine, model: &MockModel, command: &str) {
     let (folder, mark) = (here.home().join("empty"), here.home().join("empty/ran"));
     std::fs::create_dir_all(&folder).unwrap();
     let ask = |text: String| {
-        block_on(engine.ask(&engine.question(text), environment_of(here), &folder, Duration::from_secs(120)))
+        block_on(engine.ask(
+            &engine.question(text + "\nName the WINNER: now"),
+            environment_of(here),
+            &folder,
+            Duration::from_secs(120),
+        ))
     };
 
     let answer = ask(format!("Which is best?\n{}The end", "+ a line of a diff\n".repeat(6_000))).unwrap();

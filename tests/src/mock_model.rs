@@ -248,9 +248,14 @@ fn fresh_id(prefix: &str) -> String {
     format!("{prefix}_{}", NEXT.fetch_add(1, Ordering::Relaxed))
 }
 
-/// The prompt to answer. There is none in a tool's result, or in the request for a title, which offers no tools.
+/// `None` for the request for a title, which offers no tools. A judge has none either, but is asked for a winner.
+fn require_turn(request: &Value) -> Option<()> {
+    (request["tools"].get(0).is_some() || request.to_string().contains("WINNER:")).then_some(())
+}
+
+/// The prompt to answer. There is none in a tool's result.
 fn claude_prompt(request: &Value) -> Option<String> {
-    request["tools"].get(0)?;
+    require_turn(request)?;
     let content = &request["messages"].as_array()?.iter().rfind(|message| message["role"] == "user")?["content"];
     let is_reminder = |block: &Value| block["text"].as_str().is_some_and(|text| text.starts_with("<system-reminder>"));
     let text = match content {

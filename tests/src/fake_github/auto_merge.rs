@@ -53,17 +53,19 @@ pub(super) fn answer(
     state: &mut State,
     repos: &Path,
     operation: &str,
+    query: &str,
     variables: &Value,
 ) -> Option<Result<Value, String>> {
     let (rules, input) = (state.merge_rules.clone(), &variables["input"]);
-    let fields = |names: &[&str]| json!({"fields": Vec::from_iter(names.iter().map(|name| json!({"name": name})))});
     match operation {
         // By these, gh finds out whether the server has merge queues.
-        "PullRequest_fields" => Some(Ok(json!({
-            "PullRequest": fields(&["isInMergeQueue", "isMergeQueueEnabled"]),
-            "StatusCheckRollupContextConnection": fields(&[]),
-        }))),
-        "PullRequest_fields2" => Some(Ok(json!({"WorkflowRun": fields(&[])}))),
+        "PullRequest_fields" | "PullRequest_fields2" => {
+            // An older gh refuses a type that it has not asked for.
+            let types = ["PullRequest", "StatusCheckRollupContextConnection", "WorkflowRun"];
+            let asked = types.into_iter().filter(|name| query.contains(&format!("\"{name}\"")));
+            let fields = json!({"fields": [{"name": "isInMergeQueue"}, {"name": "isMergeQueueEnabled"}]});
+            Some(Ok(asked.map(|name| (name, fields.clone())).collect()))
+        }
         "RoveMergeState" => {
             let mut pull = state.pulls.iter_mut().find(|pull| pull["number"] == variables["number"]);
             if let Some(pull) = &mut pull {

@@ -44,7 +44,7 @@ pub(super) fn answer(state: &mut State, repos: &Path, request: &Request, login: 
             Err("Draft pull requests are not supported in this repository.".to_owned())
         }
         "PullRequestCreate" => Ok(create_pull(state, variables["input"].clone(), login)),
-        other => super::auto_merge::answer(state, repos, other, variables)
+        other => super::auto_merge::answer(state, repos, other, query, variables)
             .or_else(|| super::issues::answer(state, other, variables))
             .unwrap_or_else(|| Err(format!("the fake GitHub cannot answer {query}"))),
     };

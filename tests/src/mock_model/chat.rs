@@ -6,7 +6,7 @@ use super::{Reply, SILENT_HOLD, fresh_id, text_of};
 
 /// The prompt to answer. There is none in a tool's result, or in the request for a title, which offers no tools.
 pub(super) fn prompt(request: &Value) -> Option<String> {
-    request["tools"].get(0)?;
+    super::require_turn(request)?;
     let is_reminder = |message: &&Value| text_of(&message["content"]).starts_with("<system-reminder>");
     let last = request["messages"].as_array()?.iter().rfind(|message| !is_reminder(message))?;
     let text = (last["role"] == "user").then(|| text_of(&last["content"]))?;

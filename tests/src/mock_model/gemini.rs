@@ -6,7 +6,7 @@ use super::Reply;
 
 /// The prompt to answer. There is none in a tool's result, or in a request that offers no tools.
 pub(super) fn prompt(request: &Value) -> Option<String> {
-    request["tools"].get(0)?;
+    super::require_turn(request)?;
     request["contents"].as_array()?.last()?["parts"].as_array()?.last()?["text"].as_str().map(String::from)
 }
 

@@ -88,7 +88,9 @@ pub(super) fn verify(app: &mut App, task: pb::Task) {
         if task.group_id.is_some() { "Verify the whole round".to_owned() } else { format!("Verify {}", task.title) };
     let verify = move |app: &mut App, form: Form| {
         let alone = task.group_id.is_none().then_some(&task.id);
-        let params = json!({"task-id": alone, "group": task.group_id, "command": form.value(0)});
+        // Without a command, the repository's check runs.
+        let command = Some(form.value(0)).filter(|line| !line.trim().is_empty());
+        let params = json!({"task-id": alone, "group": task.group_id, "command": command});
         app.toast("", "Verifying…", None);
         submit(app, form, "verify", params, |app, reply| {
             let mut lines = Vec::new();

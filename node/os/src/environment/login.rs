@@ -45,7 +45,7 @@ pub fn umask() -> Option<u32> {
 pub struct LoginEnvironment(Mutex<Option<(Instant, Environment)>>);
 
 impl LoginEnvironment {
-    /// Uses `environment` as if the shell had just given it, so that a unit test reads nobody's profile.
+    /// Uses `environment` for the next hour without asking the shell, so that a unit test reads nobody's profile.
     pub async fn set(&self, environment: Environment) {
         *self.0.lock().await = Some((Instant::now() + Duration::from_hours(1), environment));
     }

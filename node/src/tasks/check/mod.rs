@@ -44,6 +44,10 @@ pub(crate) async fn script_id(repo: &Repo, commit: &str) -> Result<Option<String
     Ok(for_check::script(repo, commit).await?.map(|script| script.id))
 }
 
+pub(crate) fn time_limit(settings: &Settings) -> Result<Duration> {
+    Ok(Duration::from_secs(settings.get(settings::CHECK_SECONDS)?.into()))
+}
+
 /// Fails only if the check could not be run. Dropping the future ends the check.
 pub(crate) async fn run(core: &'static Core, repo: &Repo, job: &CheckJob) -> Result<CheckOutcome> {
     let (script, files, settings) = tokio::try_join!(
@@ -53,7 +57,7 @@ pub(crate) async fn run(core: &'static Core, repo: &Repo, job: &CheckJob) -> Res
     )?;
     let missing = || Error::new(Code::FileNotFound, format!("{} has no {}", job.base, for_check::SCRIPT));
     let script = script.ok_or_else(missing)?.text;
-    let limit = Duration::from_secs(settings.get(settings::CHECK_SECONDS)?.into());
+    let limit = time_limit(&settings)?;
     let place = CheckPlace::take(repo).await?;
 
     let (abandoned, root, is_sandboxed) = (CancellationToken::new(), repo.root().to_owned(), job.is_sandboxed);

@@ -24,6 +24,7 @@ static HOME: EngineHome =
 const CONVERSATION_FLAGS: [&str; 6] = ["--session", "-S", "--continue", "-c", "--agent", "--agent-file"];
 const MAX_SLUG_CHARS: usize = 40;
 
+/// It has no `answer_mode`, because with `--prompt` it runs commands without asking.
 pub(crate) struct Kimi;
 
 impl Adapter for Kimi {

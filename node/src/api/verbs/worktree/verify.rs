@@ -18,7 +18,10 @@ pub(crate) async fn verify(call: Call, request: VerifyRequest) -> Result<VerifyR
         (None, None) => return usage(Code::MissingFlag, "verify needs --task-id or --group"),
         (Some(_), Some(_)) => return usage(Code::BadFlag, "give only one of --task-id and --group"),
     };
-    let limit = Duration::from_millis(request.timeout.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into());
+    let limit = match request.timeout {
+        None if request.command.is_empty() => check::time_limit(&Settings::read(&call.core.home).await?)?,
+        given => Duration::from_millis(given.map_or(DEFAULT_TIMEOUT_MS, i32::unsigned_abs).into()),
+    };
     let environment = call.environment().await;
     let git = call.core.git_in(&environment);
     let commands_of = async |task: &Task| match &request.command[..] {
