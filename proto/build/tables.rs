@@ -165,7 +165,8 @@ fn write_verb(out: &mut String, method: &MethodDescriptor, options: &DynamicMess
         "static {verb}: Verb = Verb {{ name: {:?}, aliases: &{aliases:?}, path: \"/{}/{}\", summary: {summary:?}, \
          details: {details:?}, group: {}, routing: {}, default_task: {}, mutates: {}, offline: {}, identifies: {}, \
          slow: {}, streams: {}, class: pb::InboundClass::{class}, internal: &{internal:?}, secrets: &{secrets:?}, \
-         covers: {}, follows_files: {}, destructive: {}, plugin: {:?}, stdin: {:?}, flags: &[{}], reply: &{} }};",
+         covers: {}, follows_files: {}, destructive: {}, for_person: {}, \
+         plugin: {:?}, stdin: {:?}, flags: &[{}], reply: &{} }};",
         text(options, "name"),
         method.parent_service().full_name(),
         method.name(),
@@ -180,6 +181,7 @@ fn write_verb(out: &mut String, method: &MethodDescriptor, options: &DynamicMess
         variant(options, "covers")?,
         switch(options, "follows_files"),
         switch(options, "destructive"),
+        switch(options, "for_person"),
         Some(text(options, "plugin")).filter(|plugin| !plugin.is_empty()),
         request.get_field_by_name(&text(options, "stdin")).map(|field| field.number()),
         flags.collect::<Result<String>>()?,

@@ -32,7 +32,7 @@ impl pb::TaskSummary {
 impl pb::TaskSituation {
     pub fn of(task: pb::Task, group: AttentionGroup) -> Self {
         let (pr, check_state) = task.rolled_up_pull().map(|pull| (pull.number, pull.check_state)).unzip();
-        let pb::Task { id: task_id, title, branch, report, machine, landed, .. } = task;
+        let pb::Task { id: task_id, title, branch, report, machine, landed, job, .. } = task;
         Self {
             task_id,
             title,
@@ -46,6 +46,7 @@ impl pb::TaskSituation {
             check_state,
             reason: None,
             landed,
+            job,
         }
     }
 }

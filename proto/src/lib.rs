@@ -13,6 +13,7 @@ mod finding;
 pub mod ids;
 pub mod insight;
 pub mod invocation;
+pub mod job;
 pub mod json;
 mod landing;
 pub mod limits;

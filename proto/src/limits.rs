@@ -20,7 +20,7 @@ const MAX_JSON_DEPTH: usize = 64;
 /// A file with an API key or a client secret.
 pub const MAX_KEY_BYTES: usize = 16 << 10;
 
-const FREE_TEXT: &str = "acceptance-criteria add answer body command constraints context detail evidence next notes option \
+const FREE_TEXT: &str = "acceptance-criteria add after answer body command constraints context detail evidence next notes option \
      precheck query question report-summary script since summary text verification-commands";
 
 /// `earlier` is how many values the request has before this one.

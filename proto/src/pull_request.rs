@@ -181,6 +181,12 @@ impl<A: Api> PullRequest<A> {
             .map_err(|cause| Error::new(Code::GithubUnavailable, format!("cannot read GitHub's answer: {cause}")))
     }
 
+    /// The commit that GitHub's merge has made.
+    pub async fn merge_commit(&self) -> Result<String> {
+        let commit = Some(self.state().await?).filter(|state| state.merged).and_then(|state| state.merge_commit_sha);
+        commit.ok_or_else(|| Error::new(Code::WrongState, "the pull request has not been merged"))
+    }
+
     async fn state_unless_closed(&self) -> Result<State> {
         let state = Some(self.state().await?).filter(|state| state.state == "open" || state.merged);
         state.ok_or_else(|| Error::new(Code::WrongState, "the pull request has been closed"))

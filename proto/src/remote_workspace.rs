@@ -31,6 +31,10 @@ impl AddRequest {
             ("--worktree-only", self.worktree_only),
             ("--workspace", self.workspace.is_some()),
             ("--tier", self.tier.is_some()),
+            ("--land", self.land),
+            ("--publish", self.publish),
+            ("--time-limit", self.time_limit.is_some()),
+            ("--retries", self.retries.is_some()),
             ("a second --repo", self.repo.len() > 1),
         ];
         rivals.into_iter().find_map(|(flag, is_given)| is_given.then_some(flag))

@@ -19,6 +19,7 @@ impl AddRequest {
         self.check_sources()?;
         self.check_tier()?;
         self.check_sandbox()?;
+        self.check_job()?;
         let (code, message) = if self.start && (has_prompt || is_round) {
             (Code::ConflictingFlags, "--start opens one idle engine, so it excludes --prompt, --count and --agents")
         } else if self.worktree_only && (has_prompt || is_round || self.start) {

@@ -28,6 +28,7 @@ pub enum InboxCause {
     PromptHeld,
     PromptUndelivered,
     CiFailing,
+    JobStuck,
 }
 
 /// The `reason` of a worktree that is too dirty to remove.

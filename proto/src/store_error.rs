@@ -32,3 +32,10 @@ impl From<rusqlite::Error> for Error {
         }
     }
 }
+
+impl Error {
+    /// Whether a store or a program has run out of disk space.
+    pub fn lacks_space(&self) -> bool {
+        self.reason() == FULL || self.cause() == crate::pb::Cause::DiskFull
+    }
+}

@@ -29,6 +29,7 @@ pub struct Verb {
     pub identifies: bool,
     pub slow: bool,
     pub destructive: bool,
+    pub for_person: bool,
     pub plugin: Option<&'static str>,
     /// The tag of the field.
     pub stdin: Option<u32>,

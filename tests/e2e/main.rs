@@ -89,6 +89,7 @@ mod prompts;
 mod publish;
 mod pulls;
 mod queue;
+mod queues;
 mod quota;
 mod read_output;
 mod real_engines;

@@ -33,6 +33,12 @@ pub fn steps(prompt: &str) -> impl Iterator<Item = Step<'_>> {
     })
 }
 
+/// The commands of `mend: COMMAND` lines. The scripted engine runs them each time that a queue prompts it later, with
+/// that prompt in `$PROMPT`.
+pub fn mends(prompt: &str) -> impl Iterator<Item = &str> {
+    prompt.lines().filter_map(|line| line.strip_prefix("mend:"))
+}
+
 /// A prompt that makes any test engine write `file` and commit it.
 pub fn commit(file: &str) -> String {
     format!("Write {file}\nrun: echo hello > {file} && git add {file} && git commit --quiet -m 'Write {file}'")

@@ -27,13 +27,14 @@ pub async fn run(home: Home) -> Result<()> {
     let Some(claim) = Daemon::Hub.claim(&home)? else { return Ok(()) };
     let fleet = leak(Fleet::new(home.clone(), Store::open(&home).await?));
     let features = Features::new(fleet);
-    let Features { budget, drains, front_ends, mover, remote_workspaces, team, .. } = features;
+    let Features { budget, drains, front_ends, mover, queues, remote_workspaces, team, .. } = features;
     let hub = leak(Hub::new(fleet, front_ends, Verbs::new(features)));
 
     fleet.subscribe(move |link, connection| front_ends.present_to(link, connection));
     fleet.subscribe(move |_, connection| mail::carry(fleet, connection));
     fleet.subscribe(move |link, connection| field_notes::keep_current(fleet, link, connection));
     fleet.subscribe(move |link, connection| github_account::share_sign_ins(fleet, link, connection));
+    fleet.subscribe(move |link, connection| queues.follow(link, connection));
     let recovery = Recovery::default()
         .on(move |plan| ready(mover.finish(plan)))
         .on(move |worktree| ready(remote_workspaces.settle(worktree)))
@@ -48,6 +49,7 @@ pub async fn run(home: Home) -> Result<()> {
         tracing::warn!("no machine is linked: {cause}");
     }
     background::spawn("checkpoints", move || checkpoints::checkpoint_each(fleet));
+    background::spawn("queues", move || queues.run());
     background::spawn("drains", move || drains.run());
 
     // The JSON socket opens first, since a client of the other socket may be told of it.

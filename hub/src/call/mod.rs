@@ -52,7 +52,8 @@ impl Call {
             rove_runtime::ssh_agent::note(&fleet.home, std::os::unix::ffi::OsStrExt::from_bytes(&socket.value)).await;
         }
         let may_attach = verb.flag("prompt").is_some() && request.contains(&b'@');
-        let doubt = context.caller.identity_warning.clone().filter(|_| may_attach && peer_pid == 0);
+        let doubt =
+            context.caller.identity_warning.clone().filter(|_| (may_attach || verb.for_person) && peer_pid == 0);
         let mut call = Self {
             fleet,
             verb,
@@ -78,8 +79,15 @@ impl Call {
             (call.caller.verified, call.caller.identity_warning) = (identity.verified, identity.identity_warning);
         }
         // Only a person's `@path` attaches a file, and only this machine can tell whether Rove started the caller.
-        if may_attach && peer_pid != 0 && call.caller.verified.is_none() && call.caller.identity_warning.is_none() {
+        if (may_attach || verb.for_person)
+            && peer_pid != 0
+            && call.caller.verified.is_none()
+            && call.caller.identity_warning.is_none()
+        {
             call.caller.identity_warning = identify(None).await?.identity_warning;
+        }
+        if verb.for_person && (call.caller.claimed.is_some() || call.caller.identity_warning.is_some()) {
+            return Err(rove_proto::Error::person_only(verb));
         }
         Ok(call)
     }

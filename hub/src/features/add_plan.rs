@@ -23,6 +23,8 @@ pub(crate) struct AddPart {
     /// If set, the machine gets only the files of this task, and the agent stays here.
     pub files_of: Option<ids::TaskId>,
     pub provenance: Option<pb::Provenance>,
+    /// Set if the tasks are to land or be published.
+    pub expected: Option<pb::Expected>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]

@@ -1,6 +1,7 @@
 //! What the hub does beyond passing a call on. Each feature owns its state.
 
 pub(crate) mod add_plan;
+pub(crate) mod add_sending;
 pub(crate) mod add_tier;
 pub(crate) mod askpass;
 pub(crate) mod classifier;
@@ -16,6 +17,7 @@ pub(crate) mod mail;
 pub(crate) mod moving;
 pub(crate) mod placement;
 mod prelude;
+pub(crate) mod queues;
 pub(crate) mod remote_workspace;
 pub(crate) mod repos;
 pub(crate) mod routing;
@@ -27,6 +29,7 @@ use self::drain::Drains;
 use self::front_ends::FrontEnds;
 use self::landing::Landings;
 use self::moving::Mover;
+use self::queues::Queues;
 use self::remote_workspace::RemoteWorkspaces;
 use self::team::Team;
 use crate::fleet::Fleet;
@@ -39,6 +42,7 @@ pub(crate) struct Features {
     pub front_ends: &'static FrontEnds,
     pub landings: &'static Landings,
     pub mover: &'static Mover,
+    pub queues: &'static Queues,
     pub remote_workspaces: &'static RemoteWorkspaces,
     pub team: &'static Team,
 }
@@ -52,6 +56,7 @@ impl Features {
             front_ends: leak(FrontEnds::default()),
             landings: leak(Landings::new(mover)),
             mover,
+            queues: leak(Queues::new(fleet)),
             remote_workspaces: leak(RemoteWorkspaces::new(fleet)),
             team: leak(Team::new(fleet, budget)),
         }

@@ -30,8 +30,9 @@ impl RepoSource {
             }
             _ => (Repo::Given(self.given.clone()), None),
         };
+        // Only a verb that adds tasks passes the approval on.
         let approved_init_script =
-            self.here.init_script_digest.clone().filter(|_| call.verb.name == "add" && !link.is_local());
+            self.here.init_script_digest.clone().filter(|_| call.verb.flag("queue-on").is_some() && !link.is_local());
         let located =
             call.locate(link, LocateRequest { repo: Some(repo), prefer, approved_init_script, ..questions }).await?;
         if located.path.is_none() { Err(no_checkout(call, link, &located)) } else { Ok(located) }

@@ -85,14 +85,8 @@ async fn plan(call: &Call, find: impl Future<Output = Result<RepoOnMachine>>) ->
 
 /// Sends the request, still encoded, to the one machine that the verb's declaration leads to.
 pub(crate) async fn pass_on(call: &Call) -> Result<Bytes> {
-    if let Some(flag) = call.verb.flag("repo").filter(|_| call.verb.routing == pb::Routing::Repo) {
-        let given = wire::text(&call.request, flag.tag);
-        let (link, repo) = plan_by_repo(call, given).await?;
-        let notes = match given.filter(|_| call.verb.mutates) {
-            Some(given) => call.fleet.notes_elsewhere(&link, identify_repo(call, given)).await,
-            None => Vec::new(),
-        };
-        return call.forward(&link, ("repo", repo.as_deref()), notes).await;
+    if call.verb.routing == pb::Routing::Repo && call.verb.flag("repo").is_some() {
+        return pass_on_by_repo(call).await;
     }
     let decide = async {
         let default = if call.task_id().is_none() { default_task(call).await? } else { None };
@@ -108,6 +102,17 @@ pub(crate) async fn pass_on(call: &Call) -> Result<Bytes> {
         None => Vec::new(),
     };
     call.forward(&link, ("task-id", default.as_deref()), notes).await
+}
+
+/// Like [`pass_on`], with `--repo` turned into that machine's checkout.
+pub(crate) async fn pass_on_by_repo(call: &Call) -> Result<Bytes> {
+    let given = call.verb.flag("repo").and_then(|flag| wire::text(&call.request, flag.tag));
+    let (link, repo) = plan_by_repo(call, given).await?;
+    let notes = match given.filter(|_| call.verb.mutates) {
+        Some(given) => call.fleet.notes_elsewhere(&link, identify_repo(call, given)).await,
+        None => Vec::new(),
+    };
+    call.forward(&link, ("repo", repo.as_deref()), notes).await
 }
 
 async fn default_task(call: &Call) -> Result<Option<String>> {

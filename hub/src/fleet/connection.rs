@@ -63,6 +63,15 @@ impl Connection {
         pb::handover_client::HandoverClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
     }
 
+    pub(crate) fn queues(&self) -> pb::queue_steps_client::QueueStepsClient<Channel> {
+        pb::queue_steps_client::QueueStepsClient::new(self.channel.clone())
+            .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES)
+    }
+
+    pub(crate) fn rooms(&self) -> pb::rooms_client::RoomsClient<Channel> {
+        pb::rooms_client::RoomsClient::new(self.channel.clone())
+    }
+
     pub(crate) fn repos(&self) -> ReposClient<Channel> {
         ReposClient::new(self.channel.clone())
     }

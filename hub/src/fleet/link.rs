@@ -237,10 +237,12 @@ impl Link {
         Ok(())
     }
 
-    /// The one of `machines` that a task has moved to from this one.
+    /// The one of `machines` that a task has moved to from this one, or has started on after waiting here.
     pub(crate) fn successor(&self, machines: &[Arc<Self>], task: &str) -> Option<Arc<Self>> {
         let claim = |link: &Self| link.read_mirror(|mirror| mirror.claim_to(task));
-        let has_arrived = |other: &&Arc<Self>| claim(other).is_some_and(|(epoch, _)| epoch > 0);
+        let has_arrived = |other: &&Arc<Self>| {
+            claim(other).is_some_and(|(epoch, _)| epoch > 0) || other.read_mirror(|mirror| mirror.has_started(task))
+        };
         let best = machines.iter().filter(has_arrived).max_by_key(|other| claim(other))?;
         (best.alias != self.alias && claim(best) > claim(self)).then(|| best.clone())
     }

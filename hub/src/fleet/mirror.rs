@@ -16,6 +16,8 @@ pub(crate) struct Mirror {
     /// `None` for this machine.
     pub origin: Option<pb::Origin>,
     rows: BTreeMap<String, MirrorRow>,
+    /// The jobs that are not over, by their tasks.
+    jobs: BTreeMap<String, pb::Job>,
 }
 
 struct MirrorRow {
@@ -23,6 +25,8 @@ struct MirrorRow {
     archived: bool,
     epoch: u32,
     moving: bool,
+    has_job: bool,
+    is_being_deleted: bool,
     group: Option<String>,
     repo: String,
     repo_id: Option<String>,
@@ -70,6 +74,7 @@ impl Mirror {
     pub(crate) fn apply(&mut self, changes: pb::TaskChanges) {
         if changes.complete {
             self.rows.clear();
+            self.jobs.clear();
         }
         (self.seq, self.withheld) = (changes.seq, None);
         for mut task in changes.tasks {
@@ -78,9 +83,28 @@ impl Mirror {
             let task = pb::Task { origin: self.origin.clone(), machine, ..task };
             let (encoded, archived) = (task.encode_to_vec(), task.archived());
             let (epoch, moving, side) = (task.epoch(), task.moving.is_some(), Side::of(&task));
+            let is_being_deleted = task.deletion.as_ref().is_some_and(|it| it.phase() != pb::DeletionPhase::Error);
+            let has_job = task.job.is_some();
+            match task.job.clone().filter(|job| !job.phase().is_over()) {
+                Some(job) => self.jobs.insert(task.id.clone(), job),
+                None => self.jobs.remove(&task.id),
+            };
             let pb::Task { id, status, group_id: group, repo, repo_id, parent_task_id: parent, .. } = task;
-            let row =
-                MirrorRow { status, archived, epoch, moving, group, repo, repo_id, handles, parent, side, encoded };
+            let row = MirrorRow {
+                status,
+                archived,
+                epoch,
+                moving,
+                has_job,
+                is_being_deleted,
+                group,
+                repo,
+                repo_id,
+                handles,
+                parent,
+                side,
+                encoded,
+            };
             self.rows.insert(id, row);
         }
         if let Some(changed) = changes.notes {
@@ -91,6 +115,7 @@ impl Mirror {
         }
         for id in &changes.removed {
             self.rows.remove(id);
+            self.jobs.remove(id);
         }
     }
 
@@ -110,6 +135,37 @@ impl Mirror {
         self.row(id).is_some_and(|row| row.moving)
     }
 
+    pub(crate) fn is_being_deleted(&self, id: &str) -> bool {
+        self.rows.get(id).is_some_and(|row| row.is_being_deleted)
+    }
+
+    /// The task's job, unless it is over.
+    pub(crate) fn job(&self, id: &str) -> Option<&pb::Job> {
+        self.jobs.get(id)
+    }
+
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = (&String, &pb::Job)> {
+        self.jobs.iter()
+    }
+
+    /// The tasks that have not started, oldest first.
+    pub(crate) fn waiting(&self) -> impl Iterator<Item = (&String, &pb::Job)> {
+        self.jobs().filter(|(_, job)| !job.phase().has_started())
+    }
+
+    pub(crate) fn is_waiting(&self, id: &str) -> bool {
+        self.job(id).is_some_and(|job| !job.phase().has_started())
+    }
+
+    /// Whether the task has a job that has started on this machine.
+    pub(crate) fn has_started(&self, id: &str) -> bool {
+        self.rows.get(id).is_some_and(|row| row.has_job) && !self.is_waiting(id)
+    }
+
+    pub(crate) fn has_new_offers(&self) -> bool {
+        self.jobs().any(|(_, job)| job.offer.as_ref().is_some_and(|offer| offer.is_new))
+    }
+
     pub(crate) fn has_task(&self, id: &str) -> bool {
         self.rows.contains_key(id)
     }
@@ -118,7 +174,9 @@ impl Mirror {
     /// run's.
     pub(crate) fn claim_to(&self, id: &str) -> Option<(u32, bool)> {
         let has_routine = || self.routines.ids.iter().any(|own| RoutineId::from(own.as_str()).covers(id));
-        self.row(id).map(|row| (row.epoch, !row.moving)).or_else(|| has_routine().then_some((0, true)))
+        self.row(id)
+            .map(|row| (row.epoch, !row.moving && !self.is_waiting(id)))
+            .or_else(|| has_routine().then_some((0, true)))
     }
 
     pub(crate) fn side(&self, task: &str) -> Option<&Side> {
@@ -177,17 +235,18 @@ impl Mirror {
     }
 
     /// Appends the tasks that `request` selects to an encoded `ListReply`. The files' records of `agents` are
-    /// left out.
+    /// left out, and so are the waiting records of the tasks that have `started` elsewhere.
     pub(crate) fn list_into(
         &self,
         reply: &mut Vec<u8>,
         request: &pb::ListRequest,
         stale: bool,
-        agents: &BTreeSet<String>,
+        [agents, started]: [&BTreeSet<String>; 2],
     ) {
         // Encoded messages that are joined decode as one.
         let mark = pb::Task { stale: stale.then_some(true), ..Default::default() }.encode_to_vec();
         let shown = self.rows.iter().filter(|(id, row)| !(row.side == Some(Side::Files) && agents.contains(*id)));
+        let shown = shown.filter(|(id, _)| !(started.contains(*id) && self.is_waiting(id)));
         for (_, row) in shown.filter(|(_, row)| request.selects(row.status, row.archived)) {
             rove_proto::wire::put_parts(reply, TASKS_FIELD, &[&row.encoded, &mark]);
         }

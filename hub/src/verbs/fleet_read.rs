@@ -41,9 +41,12 @@ impl SilentMachines {
         tasks
     }
 
-    /// Whether a machine has only the files of a task whose agent's machine is in the read too.
+    /// Whether a machine has only the files of a task whose agent's machine is in the read too, or only the
+    /// waiting record of one that has started on such a machine.
     pub(crate) fn is_second_record(&self, link: &Link, task: &str) -> bool {
         link.has_only_files_of(task) && self.covered.iter().any(|other| other.files_elsewhere(task).is_some())
+            || link.read_mirror(|mirror| mirror.is_waiting(task))
+                && self.covered.iter().any(|other| other.read_mirror(|mirror| mirror.has_started(task)))
     }
 
     pub(crate) fn silent_aliases(&self) -> Vec<String> {

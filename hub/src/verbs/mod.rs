@@ -15,6 +15,7 @@ mod prelude;
 mod read;
 mod routine;
 mod split;
+mod workitems;
 mod worktree;
 
 use futures_util::TryStreamExt;
@@ -30,6 +31,8 @@ impl Verbs {
         let Features { budget, drains, landings, mover, remote_workspaces, team, .. } = features;
         let router = Router::default()
             .verb(move |call, request| create::add::add(call, request, remote_workspaces))
+            .verb(create::add_batch::add_batch)
+            .verb(create::work_edit::work_edit)
             .verb(move |call, request| delegate::budget_status::budget_status(call, request, budget))
             .verb(move |call, request| delegate::consult::consult(call, request, budget))
             .verb(delegate::models_list::models_list)
@@ -57,6 +60,9 @@ impl Verbs {
             .verb(issues::issue_update::issue_update)
             .verb(move |call, request| lifecycle::delete::delete(call, request, landings))
             .verb(move |call, request| lifecycle::land::land(call, request, landings))
+            .verb(lifecycle::land_approve::land_approve)
+            .verb(lifecycle::land_cancel::land_cancel)
+            .verb(lifecycle::land_pull::land_pull)
             .verb(move |call, request| lifecycle::r#move::move_task(call, request, mover))
             .verb(lifecycle::publish::publish)
             .verb(read::agent_turns::agent_turns)
@@ -68,6 +74,7 @@ impl Verbs {
             .verb(routine::routine_create::routine_create)
             .verb(routine::routine_delete::routine_delete)
             .verb(routine::routine_update::routine_update)
+            .verb(move |call, request| workitems::workitem_start::workitem_start(call, request, remote_workspaces))
             .verb(worktree::adopt::adopt)
             .verb(worktree::discover_adoptable::discover_adoptable)
             .encoded_verb(worktree::remove_worktree::remove_worktree)

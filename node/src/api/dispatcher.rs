@@ -1,14 +1,14 @@
 //! Runs a verb: applies the inbound policy, writes the audit log, and replays the stored reply to a retry.
 
 use rove_proto::rpc::{self, Answer, Incoming, Outgoing, Router};
-use rove_proto::{Code, Error, Result, ids, wire};
+use rove_proto::{Code, Error, Result, blocking, ids, wire};
 use rove_runtime::audit;
 use rove_runtime::inbound::Class;
 
 use super::server::{Origin, Server};
 use super::verbs::{Call, OFFLINE};
 use crate::store;
-use crate::tasks::requests;
+use crate::tasks::{self, requests};
 
 /// Serves the verbs on one socket.
 #[derive(Clone, Copy)]
@@ -25,13 +25,16 @@ impl Dispatcher {
         rpc::traced(incoming, move |incoming| self.answer(incoming)).await
     }
 
-    async fn answer(self, Incoming { verb, request, context, .. }: Incoming) -> Result<Outgoing> {
+    async fn answer(self, Incoming { verb, request, context, peer_pid }: Incoming) -> Result<Outgoing> {
         let Server { core, origin } = self.server;
         self.server.admit(verb.class).await?;
         if verb.plugin.is_some() {
             rove_runtime::plugin::read_built_ins(&core.home).await?.admit(verb)?;
         }
         verb.validate(&request)?;
+        if verb.for_person && blocking(move || rove_os::sweep::is_marked(peer_pid)).await? {
+            return Err(Error::person_only(verb));
+        }
         let id = context.request_id.unwrap_or_else(ids::fresh);
         let record = store::Request { id, fingerprint: rpc::fingerprint(verb, b"", &request) };
         let (caller, machine) = match origin {
@@ -44,6 +47,9 @@ impl Dispatcher {
         {
             return Err(requests::doubt_marker(core, &record).await?(moving));
         }
+        let is_about_files = verb.follows_files || ["read-output", "dispatch", "interrupt"].contains(&verb.name);
+        let about = verb.flag("task-id").filter(|_| is_about_files).and_then(|flag| wire::text(&request, flag.tag));
+        about.and_then(|id| core.store.task(id).ok()).map_or(Ok(()), |task| tasks::refuse_if_waiting(&task))?;
         let call = Call { core, origin, caller, machine, request: record.clone() };
         let audited = request.clone();
         let work =

@@ -21,12 +21,13 @@ use crate::tasks::{Core, checkpoints, deletion, requests, workspace};
 /// Once this returns, calls wait for the open operations that they touch: a retry, a change to an operation's
 /// task, or an `add` that would take one of its names.
 pub(super) async fn start(core: &'static Core, features: &'static Features) -> Result<()> {
-    let Features { delegations, routines, .. } = features;
+    let Features { delegations, landing_queues, routines, .. } = features;
     // A full disk must not keep the node from starting.
     tokio::spawn(core.store.write(|tx| tx.drop_old_retry_notes()));
     let recovery = Recovery::default()
         .on(move |add| claim_add(core, delegations, add))
         .on(move |land| claim_land(core, land))
+        .on(move |advance| landing_queues.claim(advance))
         .on(move |sync| claim_sync(core, sync))
         .on(move |removal| claim_removal(core, removal))
         .on(move |deletion| claim_deletion(core, deletion))

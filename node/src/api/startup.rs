@@ -10,7 +10,7 @@ use super::sandboxes::Sandboxes;
 use super::server::{Origin, Server};
 use super::vitals::RepoCache;
 use super::{recovery, services, verbs};
-use crate::features::{Features, pull_requests, routines};
+use crate::features::{Features, jobs, pull_requests, routines, work_queue};
 use crate::store::Store;
 use crate::tasks::host::PtyClient;
 use crate::tasks::{Core, checkpoints, landed, repos, session};
@@ -42,6 +42,8 @@ pub async fn run(home: Home) -> Result<()> {
     recovery::start(core, features).await?;
     sandboxes.serve_running().await;
     routines::start(&features.routines);
+    features.landing_queues.wake();
+    background::spawn("jobs", move || jobs::supervise(core));
     tokio::spawn(repos::renamed::note_known_paths(core));
     background::spawn("checkpoints", move || checkpoints::follow_turns(core));
     background::spawn("pull requests", move || pull_requests::follow_pulls(core));
@@ -56,6 +58,7 @@ pub async fn run(home: Home) -> Result<()> {
     // `rove node proxy` relies on the remote socket existing once the local one does.
     let remote = claim.listen(&home.socket(daemon::REMOTE_SOCKET))?;
     let local = claim.listen(&Daemon::Node.socket(&home))?;
+    background::spawn("hub for the queues", move || work_queue::keep_hub_running(core, &features.landing_queues));
     let ended = tokio::select! {
         failed = serve(local, Origin::ThisMachine) => failed,
         failed = serve(remote, Origin::AnotherMachine) => failed,

@@ -4,6 +4,7 @@ use rove_proto::ids::{RoutineId, TaskId};
 use rove_proto::pb::State;
 use serde::{Deserialize, Serialize};
 
+use super::QueueStepKind;
 use super::tab::TabKey;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -25,4 +26,8 @@ pub(crate) enum Event {
     IssuesChanged { repo: String },
     /// A custom engine reported something that changes no state.
     EngineNoted { tab: TabKey, kind: String },
+    /// A task has landed, or has come to wait for a person for the reason `note`.
+    OutcomeReached { task: TaskId, state: State, at: i64, note: Option<String> },
+    /// One of the queues has done something with a task.
+    QueueStep { task: TaskId, kind: QueueStepKind, note: String },
 }

@@ -5,11 +5,14 @@
 
 pub(crate) mod delegation;
 mod event;
+pub(crate) mod job;
 mod landed;
+pub(crate) mod landing_queue;
 pub(crate) mod meter;
 mod moves;
 mod note;
 pub(crate) mod prompt;
+mod queue_step;
 mod routine;
 pub(crate) mod split;
 pub(crate) mod supervision;
@@ -25,6 +28,7 @@ pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};
 pub(crate) use note::Note;
 pub(crate) use prompt::{HeldPrompt, OutboxEntry, OutboxMessage, Prompt, PromptWrapper};
+pub(crate) use queue_step::{BacklogTitle, QueueStep, QueueStepKind};
 pub(crate) use routine::{BriefedConversation, Routine, RoutineNotice, RoutineRun, WebhookEvent};
 pub(crate) use tab::{Address, Tab, TabKey, TabKind};
 pub(crate) use task::{

@@ -37,6 +37,11 @@ pub(crate) struct Routine {
     pub briefing: Option<BriefedConversation>,
     pub target: Option<TabKey>,
     pub notifies: bool,
+    /// Each run's task waits for room.
+    #[serde(default)]
+    pub queues: bool,
+    /// Each run's task lands through the landing queue.
+    pub lands: Option<pb::LandWishes>,
     /// The tab that gets the routine's responses.
     pub owner: Option<Address>,
     pub webhook_secret: Option<String>,
@@ -69,6 +74,9 @@ pub(crate) struct RoutineNotice {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct RoutineRun {
+    /// The run has put its task in the queue for work.
+    #[serde(default)]
+    pub has_queued: bool,
     pub id: RunId,
     pub routine: RoutineId,
     pub number: u32,

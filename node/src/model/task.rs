@@ -7,6 +7,7 @@ use rove_proto::pb::{DeletionPhase, TaskKind, TaskStatus};
 use rove_proto::pull_url::PullUrl;
 use rove_runtime::prelude::*;
 
+use super::job::{Job, Waiting};
 use super::supervision::Supervision;
 use super::tab::{Address, TabKey};
 use super::workspace::{Backend, TaskRepo, Workspace, WorkspaceState};
@@ -50,6 +51,7 @@ pub(crate) struct Task {
     /// The routine that made the task.
     pub routine: Option<RoutineId>,
     pub work_item: Option<pb::LinkedWorkItem>,
+    pub job: Option<Job>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -137,6 +139,7 @@ impl Task {
             move_history: Default::default(),
             routine: None,
             work_item: None,
+            job: None,
         }
     }
 
@@ -224,6 +227,27 @@ impl Task {
     /// Whether the task has a report, and no later prompt has ended without one.
     pub(crate) fn has_current_report(&self) -> bool {
         self.report.as_ref().is_some_and(|report| !self.supervision.deliveries.has_missed_since(report.at))
+    }
+
+    /// Set while the task is queued and has not started.
+    pub(crate) fn waiting(&self) -> Option<&Waiting> {
+        self.job.as_ref()?.waiting()
+    }
+
+    pub(crate) fn waiting_mut(&mut self) -> Option<&mut Waiting> {
+        self.job.as_mut()?.waiting_mut()
+    }
+
+    /// The prompt that its job began with.
+    pub(crate) fn first_prompt(&self) -> Option<&str> {
+        Some(&self.job.as_ref()?.first_prompt.as_ref()?.text)
+    }
+
+    /// Whether the task has landed or is stuck, and since when.
+    pub(crate) fn outcome(&self) -> Option<(pb::State, i64)> {
+        let is_stuck = self.job.as_ref().is_some_and(|job| job.shown_phase().needs_a_person());
+        let landed = self.workspace.landed.as_ref().map(|landed| (pb::State::Landed, landed.at));
+        landed.or(is_stuck.then_some((pb::State::Stuck, self.updated_at)))
     }
 
     pub(crate) fn is_delegated(&self) -> bool {

@@ -59,6 +59,8 @@ pub(crate) enum Backend {
     Shared,
     /// A link folder, which stands for a worktree on another machine.
     Remote,
+    /// The task is queued, and has no files yet.
+    Waiting,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,6 +72,8 @@ pub(crate) enum WorkspaceState {
     OnDisk,
     /// The worktree has been removed, and the task stays.
     Removed,
+    /// The task is queued, and no machine has made its worktree.
+    Unmade,
 }
 
 /// A repository of a task, other than its first.

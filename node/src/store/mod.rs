@@ -12,6 +12,7 @@ mod offline;
 mod operations;
 mod plugin_events;
 mod prompts;
+mod queues;
 pub(crate) mod recently_deleted;
 mod renaming;
 mod reports;
@@ -42,10 +43,11 @@ pub(crate) use self::operations::{OpenCheckpoint, OpenDelegation, OpenDeletion, 
 pub(crate) use self::requests::{Request, RequestPlan, Requested, RetryNote};
 pub(crate) use self::turns::TurnFilter;
 pub(crate) use self::tx::Tx;
+use crate::model::landing_queue::Entry;
 use crate::model::supervision::Supervision;
 use crate::model::{Note, Routine, Tab, TabKey, Task};
 
-const MIGRATIONS: [&str; 9] = [
+const MIGRATIONS: [&str; 10] = [
     include_str!("migrations/001.sql"),
     include_str!("migrations/002.sql"),
     include_str!("migrations/003.sql"),
@@ -55,6 +57,7 @@ const MIGRATIONS: [&str; 9] = [
     include_str!("migrations/007.sql"),
     include_str!("migrations/008.sql"),
     include_str!("migrations/009.sql"),
+    include_str!("migrations/010.sql"),
 ];
 
 /// How a higher layer learns what happens to tasks.
@@ -87,6 +90,10 @@ pub(crate) struct Cache {
     /// Each note with its id, newest first.
     pub notes: Vec<(u64, Note)>,
     pub routines: BTreeMap<RoutineId, Arc<Routine>>,
+    /// The entries of all landing queues.
+    pub entries: BTreeMap<TaskId, Arc<Entry>>,
+    /// No waiting task may start.
+    pub is_paused: bool,
     tasks: BTreeMap<TaskId, Arc<Task>>,
     tabs: BTreeMap<TabKey, Tab>,
 }
@@ -270,6 +277,8 @@ fn load(connection: &Connection) -> Result<(NodeId, Cache)> {
         seq: seq.cast_unsigned(),
         notes: notes::load(connection)?,
         routines: routines::load(connection)?,
+        entries: queues::load_entries(connection)?,
+        is_paused: queues::load_pause(connection)?,
         tasks: tasks.into_iter().map(|task| (task.id.clone(), Arc::new(task))).collect(),
         tabs: tabs.into_iter().map(|tab| (tab.key.clone(), tab)).collect(),
     };

@@ -8,6 +8,7 @@ use rove_runtime::prelude::*;
 use rusqlite::{Connection, Transaction};
 
 use super::{Cache, OpenCheckpoint, OpenDeletion, OpenRemoval, serialize};
+use crate::model::landing_queue::Entry;
 use crate::model::supervision::Supervision;
 use crate::model::{Event, Note, Routine, Tab, TabKey, Task};
 
@@ -19,14 +20,26 @@ pub(crate) struct Tx<'a> {
     tasks: BTreeMap<TaskId, Option<Arc<Task>>>,
     tabs: BTreeMap<TabKey, Option<Tab>>,
     pub(super) routines: BTreeMap<RoutineId, Option<Arc<Routine>>>,
+    pub(super) entries: BTreeMap<TaskId, Option<Arc<Entry>>>,
+    pub(super) is_paused: Option<bool>,
     pub(super) notes: Option<Vec<(u64, Note)>>,
 }
 
 impl<'a> Tx<'a> {
     pub(super) fn begin(connection: &'a mut Connection, cache: &'a RwLock<Cache>) -> Result<Self> {
         let seq = cache.read().seq;
-        let (tasks, tabs, routines) = Default::default();
-        Ok(Self { sql: connection.transaction()?, seq, cache, tasks, tabs, routines, notes: None })
+        let (tasks, tabs, routines, entries) = Default::default();
+        Ok(Self {
+            sql: connection.transaction()?,
+            seq,
+            cache,
+            tasks,
+            tabs,
+            routines,
+            entries,
+            is_paused: None,
+            notes: None,
+        })
     }
 
     pub(super) fn commit(self) -> Result<()> {
@@ -36,6 +49,8 @@ impl<'a> Tx<'a> {
         merge(&mut cache.tasks, self.tasks);
         merge(&mut cache.tabs, self.tabs);
         merge(&mut cache.routines, self.routines);
+        merge(&mut cache.entries, self.entries);
+        cache.is_paused = self.is_paused.unwrap_or(cache.is_paused);
         if let Some(notes) = self.notes {
             cache.notes = notes;
         }
@@ -66,10 +81,22 @@ impl<'a> Tx<'a> {
     /// Saves a task even if it is moving to another machine.
     pub(crate) fn save_task(&mut self, task: Task) -> Result<Arc<Task>> {
         self.sql.execute("REPLACE INTO tasks VALUES (?, ?)", (task.id.as_str(), serialize(&task)?))?;
-        if task.is_being_deleted() != self.task(&task.id).is_ok_and(|before| before.is_being_deleted()) {
+        let before = self.task(&task.id).ok();
+        if task.is_being_deleted() != before.as_ref().is_some_and(|before| before.is_being_deleted()) {
             self.set_open(&OpenDeletion { task: task.id.clone() }, task.is_being_deleted())?;
         }
         self.append(&Event::TaskChanged { task: task.id.clone() })?;
+        if let Some((state, at)) = task.outcome()
+            && before.is_some_and(|before| before.outcome().is_none_or(|(earlier, _)| earlier != state))
+        {
+            let setback = task.job.as_ref().filter(|_| state == State::Stuck).and_then(|job| job.setback());
+            self.append(&Event::OutcomeReached {
+                task: task.id.clone(),
+                state,
+                at,
+                note: setback.map(|it| it.reason),
+            })?;
+        }
         let task = Arc::new(task);
         self.tasks.insert(task.id.clone(), Some(task.clone()));
         Ok(task)

@@ -141,6 +141,7 @@ async fn create(
     run: AddMode<'_>,
 ) -> Result<CreatedTask> {
     let (task, _lock) = super::lock(core, id.as_str()).await?;
+    let has_waited_here = task.job.as_ref().is_some_and(|job| job.has_waited_here);
     let cut = if task.folder().is_some() {
         Ok(task)
     } else if let AddMode::First { repo: Some(repo), .. } = run {
@@ -150,6 +151,8 @@ async fn create(
     };
     let task = match cut {
         Ok(task) => task,
+        // Its job tries again, since the task's request is stored nowhere else.
+        Err(cause) if has_waited_here => return Err(cause.task(id)),
         Err(cause) => {
             let id = id.clone();
             return core.store.write(move |tx| super::tree::remove(tx, &id)).await.and(Err(cause));

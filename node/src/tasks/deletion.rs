@@ -6,6 +6,8 @@ use rove_runtime::background::detach;
 use tokio::task::JoinHandle;
 
 use super::{landed, original, repos, session, tree, verify_clone, workspace};
+use crate::model::job::{Phase, command};
+use crate::model::landing_queue::{Entry, EntryState};
 use crate::model::{DeleteScope, Deletion};
 use crate::store::recently_deleted::{Deleted, DeletedTask};
 use crate::tasks::prelude::*;
@@ -59,6 +61,14 @@ pub(crate) async fn begin(
     let mark = move |tx: &mut Tx<'_>| {
         for id in &to_mark {
             let Ok(task) = tx.task(id) else { continue };
+            if !scope.force {
+                super::refuse_if_starting(&task)?;
+                refuse_if_landing(&task, tx.entry(id).as_ref())?;
+            }
+            if let Some(mut entry) = tx.entry(id).filter(|entry| !entry.status().is_over()) {
+                entry.enter(EntryState::Dropped { reason: "it was deleted".to_owned(), has_lost: false });
+                tx.put_entry(entry)?;
+            }
             let deletion = match task.deletion.clone().filter(|_| task.is_being_deleted()) {
                 Some(begun) => Deletion { scope: combined(begun.scope, scope), ..begun },
                 None => Deletion { phase: DeletionPhase::Queued, scope, error: None },
@@ -70,6 +80,20 @@ pub(crate) async fn begin(
     core.store.write(mark).await?;
     fail_point!("delete.marked");
     Ok(StartedDeletion { forecast, outcomes: carry_out(core, git, ids, scope) })
+}
+
+/// `entry` is the task's place in a landing queue of this machine.
+fn refuse_if_landing(task: &Task, entry: Option<&Entry>) -> Result<()> {
+    let is_offered = task.job.as_ref().is_some_and(|job| matches!(job.phase, Phase::Offered { .. }));
+    if !entry
+        .map_or(is_offered, |entry| is_offered && !entry.status().is_over() || entry.status().has_commit_in_queue())
+    {
+        return Ok(());
+    }
+    let error = Error::new(Code::TaskLanding, "the task's commit is in a landing queue").task(&task.id);
+    Err(error
+        .hint("Wait for it to land, or take it out first. --force does that too.")
+        .next(command("land-cancel", &task.id)))
 }
 
 /// Deletes tasks that are marked. For a task that has just been deleted, only its branches are left to delete.

@@ -240,7 +240,7 @@ impl PtyClient {
     }
 
     /// Ends sessions, but keeps their records and output.
-    pub(super) async fn hang_up(&self, keys: &[TabKey]) -> Result<()> {
+    pub(crate) async fn hang_up(&self, keys: &[TabKey]) -> Result<()> {
         self.end_sessions(keys, true).await
     }
 

@@ -127,7 +127,13 @@ pub(super) async fn mark(core: &Core, git: &Git, id: &TaskId, on: &str, commit: 
         task.workspace.landed = Some(landed);
         task.status = TaskStatus::Done;
     };
-    core.store.update_task(id, mark).await.map(drop)
+    let commit = commit.to_owned();
+    let write = move |tx: &mut Tx<'_>| {
+        tx.update_task(&task.id, mark)?;
+        let mut ids = [task.id.as_str()].into_iter().chain(task.group.as_ref().map(|group| group.as_str()));
+        ids.try_for_each(|id| tx.note_landed(id, &task.checkout().repo, &commit))
+    };
+    core.store.write(write).await
 }
 
 /// Returns the task, unmarked as landed if it has new commits or its merge was undone.

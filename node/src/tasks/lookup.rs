@@ -5,8 +5,19 @@ use rove_git::worktree::sandboxed;
 use crate::model::Address;
 use crate::tasks::prelude::*;
 
-/// Finds a task, and refuses one that is being deleted or moved.
+/// Finds a task, and refuses one that has not started, or is being deleted or moved.
 pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {
+    find_even_if_waiting(core, id).and_then(|task| refuse_if_waiting(&task).map(|()| task))
+}
+
+pub(crate) fn refuse_if_waiting(task: &Task) -> Result<()> {
+    let Some(waiting) = task.waiting() else { return Ok(()) };
+    let error = Error::new(Code::TaskWaiting, format!("the task {} has not started: {}", task.id, waiting.why.reason));
+    let hint = "It has no engine and no files yet. `work-edit` changes it, and `delete` takes it out of the queue.";
+    Err(error.task(&task.id).hint(hint).next(["api", "work-queue"]))
+}
+
+fn find_even_if_waiting(core: &Core, id: &str) -> Result<Arc<Task>> {
     let task = core.store.task(id)?;
     if task.is_being_deleted() {
         return Err(Error::new(Code::TaskDeleting, format!("the task {id} is being deleted")).task(id));
@@ -16,9 +27,22 @@ pub(crate) fn find(core: &Core, id: &str) -> Result<Arc<Task>> {
 
 /// Takes the task's lock, and then reads the task again.
 pub(crate) async fn lock(core: &Core, id: &str) -> Result<(Arc<Task>, Guard)> {
-    find(core, id)?;
+    let (task, guard) = lock_even_if_waiting(core, id).await?;
+    refuse_if_waiting(&task).map(|()| (task, guard))
+}
+
+/// Like [`lock`], but refuses a waiting task only while it is being started, since a change would then be lost.
+pub(crate) async fn lock_even_if_waiting(core: &Core, id: &str) -> Result<(Arc<Task>, Guard)> {
+    find_even_if_waiting(core, id)?;
     let guard = core.locks.tasks.lock(&TaskId::from(id)).await;
-    Ok((find(core, id)?, guard))
+    let task = find_even_if_waiting(core, id)?;
+    refuse_if_starting(&task).map(|()| (task, guard))
+}
+
+pub(crate) fn refuse_if_starting(task: &Task) -> Result<()> {
+    let Some(claim) = task.waiting().and_then(|waiting| waiting.claim.as_ref()) else { return Ok(()) };
+    let message = format!("the task {} is being started on {}", task.id, claim.machine);
+    Err(Error::new(Code::TaskBusy, message).task(&task.id).hint("Try again once it has."))
 }
 
 /// The arguments of a `send` that delivers `prompt` unchanged. `None` if no command line could carry the text.
@@ -33,6 +57,7 @@ pub(crate) fn send_command(task: &TaskId, Prompt { text, cover, .. }: &Prompt) -
 }
 
 pub(crate) fn require_own_branch(task: &Task) -> Result<()> {
+    refuse_if_waiting(task)?;
     let message = match (task.workspace.backend, &task.workspace.owner) {
         (Backend::Worktree, _) => return Ok(()),
         (_, Some(owner)) => format!("this task works in the folder of {owner}, and has no branch of its own"),

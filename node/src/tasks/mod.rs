@@ -38,5 +38,6 @@ pub(crate) mod worktree_root;
 
 pub(crate) use self::core::Core;
 pub(crate) use self::lookup::{
-    ask_to_commit, export_if_sandboxed, find, is_here, lock, no_worktree, parts_named, require_own_branch, send_command,
+    ask_to_commit, export_if_sandboxed, find, is_here, lock, lock_even_if_waiting, no_worktree, parts_named,
+    refuse_if_starting, refuse_if_waiting, require_own_branch, send_command,
 };

@@ -17,6 +17,8 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
     let remote = task.workspace.remote.as_ref();
     let kind = |backend: &str| pb::WorkspaceKind { backend: backend.into(), ..Default::default() };
     let pulls = &task.supervision.pulls;
+    // The machine that starts a waiting task has its own default engine, and its own tiers.
+    let has_engine = task.waiting().is_none_or(|waiting| !waiting.needs.engine.is_empty() && task.tier.is_none());
     pb::Task {
         id: task.id.to_string(),
         title: task.title.clone(),
@@ -28,14 +30,15 @@ pub(crate) fn task(task: &Task, machine: Option<&str>) -> pb::Task {
         pinned: task.pinned,
         created_at: time::iso(task.created_at),
         updated_at: time::iso(task.updated_at),
-        vendor: Some(task.engine.protocol.name().to_owned()),
-        command: Some(task.engine.command.clone()),
+        vendor: has_engine.then(|| task.engine.protocol.name().to_owned()),
+        command: has_engine.then(|| task.engine.command.clone()),
         model: task.engine.model.clone(),
         model_effort: task.engine.effort.clone(),
         tier: task.tier.map(Into::into),
         group_id: task.group.as_ref().map(ToString::to_string),
         kept: task.kept.then_some(true),
-        prompt: task.prompt.clone(),
+        prompt: task.waiting().and(task.first_prompt()).map(str::to_owned).or_else(|| task.prompt.clone()),
+        job: task.job.as_ref().map(|job| job.view()),
         base_ref: task.has_base().then(|| checkout.base_ref.clone()),
         worktree_name: checkout.path.file_name().filter(|_| task.workspace.named).map(|name| text(name.as_ref())),
         repo_id: task.repo_id.clone(),

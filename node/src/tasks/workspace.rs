@@ -204,7 +204,7 @@ pub(crate) async fn remove(
             WorkspaceState::Cutting { new_branch } => {
                 worktree::undo_cut(&Repo::open(git, &checkout.repo).await?, checkout, new_branch).await?
             }
-            WorkspaceState::Removed => continue,
+            WorkspaceState::Removed | WorkspaceState::Unmade => continue,
         }
         fail_point!("remove.deleted");
         set_states(core, task, vec![(*index, WorkspaceState::Removed)]).await?;

@@ -26,6 +26,7 @@ const PASTE_END: &[u8] = b"\x1b[201~";
 struct Engine {
     quirks: String,
     diary: File,
+    mends: Vec<String>,
 }
 
 fn main() -> io::Result<()> {
@@ -33,7 +34,7 @@ fn main() -> io::Result<()> {
     let variable = |name| std::env::var(name).map_err(|_| io::Error::other(format!("{name} is not set")));
     let diary = script::diary_path(Path::new(&variable("HOME")?), &variable("ROVE_TASK_ID")?);
     let diary = File::options().create(true).append(true).open(diary)?;
-    let mut engine = Engine { quirks: args.first().cloned().unwrap_or_default(), diary };
+    let mut engine = Engine { quirks: args.first().cloned().unwrap_or_default(), diary, mends: Vec::new() };
 
     let env: Map<_, _> = std::env::vars().map(|(name, value)| (name, value.into())).collect();
     let cwd = std::env::current_dir()?;
@@ -120,9 +121,15 @@ impl Engine {
         self.report("turn-start", &[])?;
         self.note(json!({"event": "prompt", "text": prompt}))?;
         show(&format!("\nheard: {:.60}\n", prompt.lines().next().unwrap_or_default()))?;
-        for step in script::steps(prompt) {
+        self.mends.extend(script::mends(prompt).map(String::from));
+        let is_from_queue = prompt.contains("[ROVE QUEUE]");
+        for command in self.mends.clone().iter().filter(|_| is_from_queue) {
+            self.run(command, prompt)?;
+        }
+        // A new conversation is told its first prompt again, whose steps are not meant to be repeated.
+        for step in script::steps(prompt).filter(|_| !is_from_queue) {
             match step {
-                Step::Run(command) => self.run(command)?,
+                Step::Run(command) => self.run(command, prompt)?,
                 Step::Ask(command) => {
                     show(&format!("Run {command}?\n> approve\n  exit\n"))?;
                     return self.report("awaiting-input", &[]);
@@ -142,8 +149,9 @@ impl Engine {
         self.note(json!({"event": "turn-ended"}))
     }
 
-    fn run(&mut self, command: &str) -> io::Result<()> {
-        let output = Command::new("sh").args(["-c", command]).stdin(Stdio::null()).output()?;
+    fn run(&mut self, command: &str, prompt: &str) -> io::Result<()> {
+        let prompt = format!("{prompt:.20000}").replace('\0', "");
+        let output = Command::new("sh").args(["-c", command]).env("PROMPT", prompt).stdin(Stdio::null()).output()?;
         let (stdout, stderr) = (String::from_utf8_lossy(&output.stdout), String::from_utf8_lossy(&output.stderr));
         show(&format!("{stdout}{stderr}"))?;
         self.note(json!({"event": "ran", "exit": output.status.code(), "stdout": stdout, "stderr": stderr}))

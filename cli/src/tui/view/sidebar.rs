@@ -88,14 +88,17 @@ fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>
         InboxCause::InitFailed => Some("init failed"),
         InboxCause::InitNotApproved => Some("init not run"),
         InboxCause::PromptHeld | InboxCause::PromptUndelivered => Some("unsent"),
-        InboxCause::CiFailing | InboxCause::DecisionNeeded => None,
+        InboxCause::CiFailing | InboxCause::DecisionNeeded | InboxCause::JobStuck => None,
     });
     let trouble = trouble.filter(|_| summary.attention_group() == AttentionGroup::WaitingOnYou);
+    // While its agent works, the engine's own state says more.
+    let phase = task.job.as_ref().map(pb::Job::phase).filter(|it| *it != pb::JobPhase::Working && !it.is_over());
     let state = match fleet::activity(summary).map(|now| now.state()) {
         _ if task.stale() => Some(("unreachable", "error")),
         _ if task.moving.is_some() => Some(("moving", "info")),
         _ if !summary.gates.is_empty() => Some(("asks you", "warning")),
         _ if task.landed.is_some() => Some(("landed", "done")),
+        _ if let Some(phase) = phase => Some((phase.name(), if phase.needs_a_person() { "warning" } else { "info" })),
         None | Some(State::TurnComplete | State::Idle) if trouble.is_some() => trouble.map(|word| (word, "warning")),
         Some(State::Running) => Some(("running", "info")),
         Some(State::TurnComplete) => Some(("done", "done")),
@@ -103,7 +106,7 @@ fn facts(app: &App, summary: &TaskSummary, task: &pb::Task) -> Vec<Span<'static>
         Some(State::RateLimited) => Some(("limited", "warning")),
         Some(state @ (State::Error | State::Dead)) => Some((state.name(), "error")),
         Some(State::Idle) => Some(("idle", "")),
-        Some(State::Unspecified) | None => None,
+        Some(State::Unspecified | State::Landed | State::Stuck) | None => None,
     };
     let program = task.command().split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default();
     let engine = summary.tabs.first().filter(|tab| tab.id == "tab-1").map_or(program, |tab| &tab.label);

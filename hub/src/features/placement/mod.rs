@@ -1,6 +1,6 @@
 //! `--machine auto`: a snapshot of the fleet from what the hub already knows, and the rule applied to it.
 
-mod rule;
+pub(crate) mod rule;
 
 use rove_proto::pb::{RepoIdentity, SandboxRequirements};
 
@@ -167,7 +167,7 @@ async fn current_vitals(link: &Link) {
     }
 }
 
-fn candidate(
+pub(crate) fn candidate(
     link: &Link,
     is_drained: bool,
     repo: Option<&RepoIdentity>,

@@ -3,6 +3,7 @@ use rove_proto::pb::{AddReply, AddRequest};
 use rove_proto::round::MAX_PER_MACHINE;
 
 use crate::features::add_plan::{self, AddPart};
+use crate::features::add_sending::send;
 use crate::features::remote_workspace::{self, RemoteWorkspaces};
 use crate::features::{add_tier, placement};
 use crate::fleet::bookings::Resources;
@@ -14,7 +15,32 @@ pub(crate) async fn add(
     workspaces: &'static RemoteWorkspaces,
 ) -> Result<AddReply> {
     request.check()?;
-    let mut files_on = remote_workspace::create::wanted(&call, &request)?;
+    let activates = request.activate;
+    let reply = match request.is_queued() {
+        true => super::queueing::add(&call, request).await?,
+        false => start_now(&call, request, workspaces).await?,
+    };
+    let first = match &reply.added {
+        Some(Added::Task(added)) => Some(&added.task_id).inspect(|task| rpc::record_task(task)),
+        Some(Added::Round(round)) => round.tasks.first().map(|sibling| &sibling.task_id),
+        None => None,
+    };
+    if let Some(task) = first.filter(|_| activates) {
+        call.fleet.set_active_task(Some(task.clone())).await?;
+    }
+    Ok(reply)
+}
+
+/// The request of tasks whose landing this machine's node has prepared.
+fn with_landing(request: &AddRequest, expected: Option<&pb::Expected>) -> AddRequest {
+    let Some(expected) = expected else { return request.clone() };
+    // They start from the branch that they land on, and not from a caller's task.
+    let (base_branch, no_parent) = (Some(expected.base_branch.clone()), request.parent.is_none());
+    AddRequest { base_branch, no_parent, carry: true, job: expected.job.clone(), ..request.clone() }
+}
+
+async fn start_now(call: &Call, request: AddRequest, workspaces: &'static RemoteWorkspaces) -> Result<AddReply> {
+    let mut files_on = remote_workspace::create::wanted(call, &request)?;
     let agent_may_leave = request.workspace_on.is_none();
     let request = AddRequest { workspace_on: None, ..request };
     // A fork is made where its original is.
@@ -23,10 +49,16 @@ pub(crate) async fn add(
         let refusal = Error::new(Code::RemoteExtraUnsupported, "--machine auto places a task by one repository");
         return Err(refusal.hint("Name the machine."));
     }
-    check_parent(&call, &request).await?;
+    check_parent(call, &request).await?;
     let mut bookings = Vec::new();
     let plan = async {
-        let mut tier = add_tier::choose(&call, &request).await;
+        let mut expected = None;
+        if request.land || request.publish {
+            let question = pb::ExpectRequest { request: Some(request.clone()), caller: Some(call.caller.clone()) };
+            expected = Some(call.fleet.local().rpc(question, async |to, it| to.queues().expect(it).await).await?);
+        }
+        let request = with_landing(&request, expected.as_ref());
+        let mut tier = add_tier::choose(call, &request).await;
         if is_auto && files_on.is_some() {
             match placement::book_engine_here(call.fleet).await {
                 Ok(slot) => bookings.push(slot),
@@ -39,28 +71,34 @@ pub(crate) async fn add(
         if is_auto {
             // A machine that gets only the files needs no engine.
             let placed = AddRequest { worktree_only: request.worktree_only || files_on.is_some(), ..request.clone() };
-            let (parts, booked) = add_tier::place(&call, &placed, &mut tier).await?;
+            let (parts, booked) = add_tier::place(call, &placed, &mut tier).await?;
             bookings.extend(booked);
-            let complete = |part: AddPart| AddPart { tier: tier.clone(), files_of: files_of(&part), ..part };
+            let group = request.job.as_ref().and_then(|job| job.group_id.as_ref());
+            let complete = |mut part: AddPart| {
+                part.share.iter_mut().zip(group).for_each(|(share, id)| share.group_id.clone_from(id));
+                AddPart { tier: tier.clone(), files_of: files_of(&part), expected: expected.clone(), ..part }
+            };
             return Ok(parts.into_iter().map(complete).collect());
         }
         let link = match &files_on {
             Some(alias) => call.fleet.machine(alias).await?,
-            None => machine_of(&call, request.fork.as_deref()).await?,
+            None => machine_of(call, request.fork.as_deref()).await?,
         };
         let starts_there = !request.worktree_only && (files_on.is_none() || link.is_local());
         let claim = if starts_there { Resources::LoadAndSlot } else { Resources::Load };
         let book = |_| call.fleet.bookings.lock().book(&link, claim);
         bookings.extend(request.attempts(MAX_PER_MACHINE)?.into_iter().map(book));
         bookings.iter().for_each(|booking| booking.started_by(call.id()));
-        let part = add_plan::on_one(&call, &request, &link).await?;
-        Ok(vec![AddPart { tier, files_of: files_of(&part), ..part }])
+        let part = add_plan::on_one(call, &request, &link).await?;
+        Ok(vec![AddPart { tier, files_of: files_of(&part), expected, ..part }])
     };
     let parts: Vec<AddPart> = call.plan(plan).await?;
+    let expected = parts.first().and_then(|part| part.expected.clone());
+    let request = with_landing(&request, expected.as_ref());
 
     let create = async |part: &AddPart| match part.files_of.clone() {
-        Some(task) => workspaces.create(&call, request.clone(), part, task).await,
-        None => send(&call, &request, part).await,
+        Some(task) => workspaces.create(call, request.clone(), part, task).await,
+        None => send(call, &request, part).await,
     };
     let creations: Vec<_> = parts.iter().map(create).collect();
     let outcomes = join_all(creations).await;
@@ -78,14 +116,7 @@ pub(crate) async fn add(
         reply.machine = reply.machine.or(is_auto.then(|| only.machine.clone()));
     }
 
-    let first = match &reply.added {
-        Some(Added::Task(added)) => Some(&added.task_id).inspect(|task| rpc::record_task(task)),
-        Some(Added::Round(round)) => round.tasks.first().map(|sibling| &sibling.task_id),
-        None => None,
-    };
-    if let Some(task) = first.filter(|_| request.activate) {
-        call.fleet.set_active_task(Some(task.clone())).await?;
-    }
+    reply.warnings.extend(expected.into_iter().flat_map(|expected| expected.warnings));
     Ok(reply)
 }
 
@@ -100,44 +131,6 @@ async fn check_parent(call: &Call, request: &AddRequest) -> Result<()> {
     let again = call.again_with("engine-there").map(|again| [again, there.to_vec()].concat());
     let message = format!("the parent is on {}, and so must its child be", holder.alias);
     Err(Error::new(Code::RemoteParentUnsupported, message).next(again.unwrap_or_default()))
-}
-
-/// Creates the part's tasks, with engine and files together on its machine.
-pub(crate) async fn send(call: &Call, request: &AddRequest, part: &AddPart) -> Result<AddReply> {
-    let link = call.fleet.machine(&part.machine).await?;
-    // This is recorded before the send, since a quick worker can answer before `add` does.
-    if let Some(dispatcher) = call.caller.verified.as_ref().filter(|_| !link.is_local())
-        && let Ok(connection) = link.connect().await
-    {
-        call.fleet.store.record_dispatch(dispatcher, &connection.hello.node_id).await?;
-    }
-    let stays_top_level = call.machine.is_some() && request.parent.is_none() && !request.takes_parents_repo();
-    let pinned: Vec<_> = part.provenance.iter().flat_map(|it| &it.extra_bases).flat_map(|it| &it.base_for).collect();
-    let request = AddRequest {
-        base_for: request.base_for.iter().filter(|entry| !pinned.contains(entry)).cloned().collect(),
-        provenance: part.provenance.clone(),
-        repo: request.repo.iter().take(1).map(|_| &part.repo).chain(&part.extras).cloned().collect(),
-        base: part.base.clone(),
-        share: part.share.clone(),
-        tier: part.tier.tier.map(Into::into),
-        // No part of a spread round may fall back by itself.
-        tier_is_advice: part.tier.tier.is_some() && part.tier.explanation.is_some() && part.share.is_none(),
-        no_parent: request.no_parent || stays_top_level && link.is_local(),
-        // The hub has cloned the repository already, if that was needed.
-        clone: false,
-        ..request.clone()
-    };
-    let notes = call.fleet.notes_elsewhere(&link, repo_of(call, &link, &request)).await;
-    call.ask_with_notes(&link, &request, notes).await
-}
-
-async fn repo_of(call: &Call, link: &Link, request: &AddRequest) -> Option<pb::RepoIdentity> {
-    let Some(repo) = request.repo.first() else {
-        let parent = request.fork.as_deref().or(request.parent.as_deref()).or(call.own_task())?;
-        return link.repo_of_task(parent).await;
-    };
-    let locate = pb::LocateRequest { repo: Some(pb::locate_request::Repo::Given(repo.clone())), ..Default::default() };
-    call.locate(link, locate).await.ok()?.identity
 }
 
 /// Joins the machines' replies into one round. A part that failed as a whole becomes a failure for each of

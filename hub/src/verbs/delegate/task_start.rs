@@ -6,11 +6,11 @@ use rove_proto::models::{Model, dollars};
 use rove_proto::pb::{AddRequest, BudgetPolicy, MergePolicy, TaskStartReply, TaskStartRequest};
 
 use crate::features::add_plan::{self, AddPart};
+use crate::features::add_sending;
 use crate::features::delegation::model_catalog::{ModelCatalog, ModelChoice};
 use crate::features::team::{Team, github_relay, start};
 use crate::fleet::bookings::Booking;
 use crate::store::{GithubRelay, MemberTask, SpendKind};
-use crate::verbs::create::add;
 use crate::verbs::prelude::*;
 
 const TITLE_CHARS: usize = 72;
@@ -64,7 +64,7 @@ async fn reserve_and_add(call: &Call, request: &TaskStartRequest, team: &'static
         let relay = GithubRelay { task: task.clone() };
         rove_runtime::background::spawn("team", move || github_relay::run(team, relay.clone()));
     }
-    if let Err(refusal) = add::send(call, &as_add(request, policy), &part).await {
+    if let Err(refusal) = add_sending::send(call, &as_add(request, policy), &part).await {
         if refusal.outcome.is_none() {
             fleet.store.forget_member_task(&task).await?;
             fleet.store.release(&task).await?;

@@ -11,18 +11,20 @@ use crate::features::repos::no_checkout;
 use crate::verbs::prelude::*;
 
 #[derive(Serialize, Deserialize)]
-struct LandRoute {
+pub(super) struct LandRoute {
     /// The machine with the task's files.
     machine: String,
     /// The branches that have been brought here.
-
     #[serde(rename = "visitors")]
-    remote_branches: Vec<pb::RemoteBranch>,
-
-    warnings: Vec<String>,
+    pub remote_branches: Vec<pb::RemoteBranch>,
+    pub warnings: Vec<String>,
 }
 
 pub(crate) async fn land(call: Arc<Call>, request: LandRequest, landings: &Landings) -> Result<LandReply> {
+    super::enqueue::check_flags(&request)?;
+    if request.queue {
+        return super::enqueue::enqueue(&call, request).await;
+    }
     let task = &request.task_id;
     let _locks = if request.here && !request.dry_run { Some(landings.lock(task).await) } else { None };
     let agent = distant_agent(&call, task).await?;
@@ -92,7 +94,7 @@ pub(crate) async fn land(call: Arc<Call>, request: LandRequest, landings: &Landi
     Ok(reply)
 }
 
-async fn branches(link: &Link, request: &LandRequest) -> Result<Vec<pb::TaskBranch>> {
+pub(super) async fn branches(link: &Link, request: &LandRequest) -> Result<Vec<pb::TaskBranch>> {
     let request = pb::BranchesRequest { task_id: request.task_id.clone(), repo: request.repo.clone() };
     Ok(link.rpc(request, async |to, it| to.repos().branches(it).await).await?.branches)
 }
@@ -154,7 +156,7 @@ fn check_publishable(branch: pb::TaskBranch, request: &LandRequest) -> Result<()
 }
 
 /// Brings each branch to the checkout here that the task's diffs are made against.
-async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<LandRoute> {
+pub(super) async fn bring_here(call: &Call, link: &Arc<Link>, request: &LandRequest) -> Result<LandRoute> {
     let (task, local) = (request.task_id.as_str(), call.fleet.local());
     let (branches, ()) = tokio::try_join!(branches(link, request), link.refresh_mirror())?;
     if branches.is_empty() {

@@ -77,7 +77,11 @@ fn task_line(task: &TaskSituation) -> String {
     line.extend(task.machine.iter().map(|machine| format!(" on {machine}")));
     line.extend(task.activity.iter().map(|now| format!(", {} for {}", now.state().name(), span(now.for_ms))));
     line.extend(task.landed.iter().map(|landed| format!(", landed on {}", landed.on)));
-    line.extend(task.reason.iter().map(|reason| format!(", {reason:?}")));
+    let job = task.job.as_ref().filter(|job| job.phase() != pb::JobPhase::Landed);
+    line.extend(job.map(|job| format!(", job {}", job.phase().name())));
+    line.extend(task.reason.as_ref().or(job.and_then(|job| job.reason.as_ref())).map(|reason| format!(", {reason:?}")));
+    let next = job.and_then(|job| shlex::try_join(job.next_command_args.iter().map(String::as_str)).ok());
+    line.extend(next.filter(|next| !next.is_empty()).map(|next| format!(", go on with `rove {next}`")));
     line.extend(task.pr.iter().map(|pr| format!(", PR #{pr} with checks {}", task.check_state().name())));
     if let Some(pb::Report { summary: Some(summary), outcome, stale, .. }) = &task.report {
         let verb = if stale.is_some() { "earlier reported" } else { "reports" };

@@ -22,8 +22,16 @@ pub(crate) async fn list(call: Arc<Call>, request: ListRequest) -> Result<Bytes>
         ListReply { active_task_id, unreachable_machines: silent.collect(), denied_machines, ..Default::default() };
     let mut reply = head.encode_to_vec();
     let agents = others.iter().chain([local]).flat_map(|link| link.read_mirror(|mirror| mirror.agents())).collect();
+    let all = || others.iter().chain([local]);
+    let claimed = |link: &Arc<Link>| {
+        let is_claimed =
+            |(_, job): &(&String, &pb::Job)| job.needs.as_ref().is_some_and(|needs| needs.starting_on.is_some());
+        link.read_mirror(|mirror| mirror.waiting().filter(is_claimed).map(|(id, _)| id.clone()).collect::<Vec<_>>())
+    };
+    let started =
+        all().flat_map(claimed).filter(|id| all().any(|link| link.read_mirror(|it| it.has_started(id)))).collect();
     for (link, stale) in [(local, false)].into_iter().chain(others.iter().zip(is_stale)) {
-        link.read_mirror(|mirror| mirror.list_into(&mut reply, &request, stale, &agents));
+        link.read_mirror(|mirror| mirror.list_into(&mut reply, &request, stale, [&agents, &started]));
     }
     Ok(reply.into())
 }

@@ -2,9 +2,11 @@
 
 use rove_proto::pb::Cause;
 use rove_proto::repo_id::scrub_urls;
-use rove_proto::{Code, Error, Result};
+use rove_runtime::prelude::*;
 
 use crate::Repo;
+
+const ANSWER_TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct PushTarget {
     pub remote: String,
@@ -17,6 +19,11 @@ pub struct PushTarget {
 impl PushTarget {
     pub fn new(remote: &str, branch: &str) -> Self {
         Self { remote: remote.to_owned(), branch: branch.to_owned(), is_tracked: false, sets_upstream: true }
+    }
+
+    /// Such as `origin/main`.
+    pub fn tracking_name(&self) -> String {
+        format!("{}/{}", self.remote, self.branch)
     }
 }
 
@@ -52,6 +59,37 @@ impl Repo {
             (branch != "HEAD" && (branch == name || tracked == name)).then(|| branch.to_owned())
         };
         Ok(tracked.iter().find_map(branch_of))
+    }
+
+    /// Where a branch is pushed: to its upstream, or else under its own name to `origin`.
+    pub async fn push_target_of(&self, branch: &str) -> Result<PushTarget> {
+        let format = "--format=%(upstream:remotename)%00%(upstream:remoteref)";
+        let upstream = self.read("for-each-ref").args([format, "--", &format!("refs/heads/{branch}")]).text().await?;
+        let upstream = upstream.split_once("\0refs/heads/").filter(|(remote, _)| *remote != ".");
+        let (remote, theirs) = upstream.unwrap_or(("origin", branch));
+        if !self.read("remote").lines().await?.iter().any(|known| known == remote) {
+            let message = format!("{} has no remote named {} for {branch}", self.root().display(), scrub_urls(remote));
+            return Err(Error::new(Code::PushFailed, message));
+        }
+        Ok(PushTarget { sets_upstream: false, ..PushTarget::new(remote, theirs) })
+    }
+
+    /// Brings the copy of a remote's branch up to date, and returns its commit. `None` if the remote lacks the branch.
+    pub async fn fetch_branch(&self, target: &PushTarget) -> Result<Option<String>> {
+        let (remote, full_name) = (&target.remote, format!("refs/heads/{}", target.branch));
+        let failed = |words: &str| Error::new(Code::PushFailed, format!("cannot read {remote}: {}", scrub_urls(words)));
+        let listed = self.read("ls-remote").args(["--", remote, &full_name]).lines();
+        let listed = timeout(ANSWER_TIMEOUT, listed).await.map_err(|_| failed("it does not answer"))?;
+        let listed = listed.map_err(|cause| failed(&cause.message))?;
+        let tip = listed.iter().find_map(|line| line.strip_suffix(full_name.as_str())?.strip_suffix('\t'));
+        let Some(tip) = tip else { return Ok(None) };
+        let copy = format!("refs/remotes/{}", target.tracking_name());
+        if self.tip(&copy).await?.as_deref() != Some(tip) {
+            let options = ["--quiet", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head"];
+            let fetch = self.write("fetch").args(options).args(["--", remote, &format!("+{full_name}:{copy}")]);
+            fetch.run().await.map_err(|cause| failed(&cause.message))?;
+        }
+        self.tip(&copy).await
     }
 
     /// Fetches the commits of a remote's ref, and changes no ref here.

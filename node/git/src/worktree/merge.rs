@@ -36,6 +36,9 @@ pub struct Merge {
     /// The merge is undone if a hook changes its tree.
     #[serde(default)]
     pub is_verified: bool,
+    /// The branch moves to `tip` itself, or not at all.
+    #[serde(default)]
+    is_fast_forward: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -84,6 +87,7 @@ impl Merge {
             squashed: None,
             bridge: None,
             is_verified: false,
+            is_fast_forward: false,
         }
     }
 
@@ -111,6 +115,12 @@ impl Merge {
         Some(Self { catches_up: true, tip: upstream.commit.clone(), tree: plan.start_tree.clone(), ..merge })
     }
 
+    /// Moves the plan's target to its tip, which has to descend from it.
+    pub fn fast_forward(plan: &LandPlan, receiver: MergeCheckout) -> Self {
+        let merge = Self::new(plan, &plan.tip, receiver, MergeKind::Commit, String::new());
+        Self { catches_up: true, is_fast_forward: true, ..merge }
+    }
+
     /// The merge of `theirs` into the branch of a worktree.
     pub(super) fn syncing(worktree: &Repo, ours: pb::Revision, theirs: pb::Revision, tree: String) -> Self {
         Self {
@@ -126,11 +136,17 @@ impl Merge {
             squashed: None,
             bridge: None,
             is_verified: false,
+            is_fast_forward: false,
         }
     }
 
     /// Merges and commits, with the repository's hooks. Returns the short id of the commit.
     pub async fn make(&self, repo: &Repo) -> Result<String> {
+        if self.is_fast_forward && self.receiver == MergeCheckout::Scratch {
+            let name = format!("refs/heads/{}", self.landed_on);
+            let update = repo.write("update-ref").args(["-m", "Fast-forward", "--", &name, &self.tip, &self.base]);
+            return update.run().await.map(|()| self.tip.clone());
+        }
         let made = async {
             let checkout = self.receiver.open(repo, &self.landed_on, &self.base).await?;
             let commit = run_merge(&checkout, self.receiver.hooks(repo).await?, self).await?;
@@ -204,6 +220,14 @@ async fn run_merge(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<
             None => repo.read("rev-parse").args(["--short", "HEAD"]).text().await,
         };
     };
+    if merge.is_fast_forward {
+        if let Some(commit) = landed_commit(repo, merge).await? {
+            return Ok(commit);
+        }
+        // Git moves the files before the branch, so a commit that came between the two leaves them staged.
+        let _ = repo.write("read-tree").args(["-m", "-u", "--no-recurse-submodules", &merge.tip, "HEAD"]).run().await;
+        return Err(failure);
+    }
     match finish_or_undo(repo, merge, LaterEdits::Salvage).await {
         Ok(MergeOutcome::Landed(commit)) => Ok(commit),
         Ok(MergeOutcome::Undone { salvaged: None }) => Err(failure),
@@ -256,7 +280,9 @@ async fn commit(repo: &Repo, hooks: Option<String>, merge: &Merge) -> Result<()>
     settings.extend(hooks.map(|folder| format!("core.hooksPath={folder}")));
     let git = |subcommand| settings.iter().fold(repo.write(subcommand), |command, setting| command.config(setting));
     let command = git("merge").args(["--quiet", "--no-edit", "--no-autostash", "--no-overwrite-ignore"]);
-    if merge.squash {
+    if merge.is_fast_forward {
+        run_step(command.args(["--no-squash", "--ff-only", &merge.tip])).await
+    } else if merge.squash {
         run_step(command.args(["--squash", "--ff", "--no-commit", merge.other_side()])).await?;
         fail_point!("land.squash-staged");
         run_step(git("commit").args(["--quiet", "--message", &merge.message])).await

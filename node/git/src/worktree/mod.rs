@@ -4,6 +4,7 @@
 //! operation of several steps can be finished or undone after a crash. Tasks and the store are unknown at this level.
 
 pub mod branch;
+pub mod candidate;
 pub mod checkpoint;
 pub mod confined;
 mod copy;

@@ -273,10 +273,15 @@ async fn catch_up(holder: &Repo, target: &Target, work: &TaskCommits<'_>) -> Res
 }
 
 /// Makes a merge commit in the user's name with exactly this tree, for a merge that git could not work out by itself.
-pub async fn merge_commit(repo: &Repo, tree: &str, [one, other]: [&str; 2], message: &str) -> Result<String> {
+pub async fn merge_commit(repo: &Repo, tree: &str, parents: [&str; 2], message: &str) -> Result<String> {
+    commit_tree(repo, tree, &parents, message).await
+}
+
+pub(super) async fn commit_tree(repo: &Repo, tree: &str, parents: &[&str], message: &str) -> Result<String> {
     let signs = repo.read("config").args(["--type=bool", "--get", "commit.gpgSign"]).optional_text().await?;
     let signing = if signs.as_deref() == Some("true") { "--gpg-sign" } else { "--no-gpg-sign" };
-    repo.write("commit-tree").args([signing, "-m", message, "-p", one, "-p", other, tree]).text().await
+    let parents = parents.iter().flat_map(|parent| ["-p", parent]);
+    repo.write("commit-tree").args([signing, "-m", message]).args(parents).arg(tree).text().await
 }
 
 /// Makes a merge commit that no ref holds. Its id is the same each time, so planning again stores nothing new.

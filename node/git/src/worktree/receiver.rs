@@ -44,6 +44,15 @@ impl MergeCheckout {
 
     /// Fails if the merge would touch anything uncommitted, or take it into its commit. Other changes may stay.
     pub async fn check_clear(&self, repo: &Repo, plan: &LandPlan) -> Result<()> {
+        self.check_way(repo, plan, true).await
+    }
+
+    /// A fast-forward makes no commit, so staged changes of other files may stay too.
+    pub async fn check_clear_to_fast_forward(&self, repo: &Repo, plan: &LandPlan) -> Result<()> {
+        self.check_way(repo, plan, false).await
+    }
+
+    async fn check_way(&self, repo: &Repo, plan: &LandPlan, commits_index: bool) -> Result<()> {
         if *self == Self::Scratch {
             return Ok(());
         }
@@ -68,7 +77,7 @@ impl MergeCheckout {
         let is_touched =
             |path: &&PathBuf| places.contains(path.as_path()) || path.ancestors().any(|folder| files.contains(folder));
         let mut blocking: BTreeSet<_> = changes.iter().map(|change| &change.path).filter(is_touched).cloned().collect();
-        if !changes.is_empty() {
+        if commits_index && !changes.is_empty() {
             let staged = checkout.read("diff-index").args(["--cached", "--name-only", "-z", "HEAD", "--"]);
             blocking.extend(staged.paths().await?);
         }

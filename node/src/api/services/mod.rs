@@ -7,6 +7,7 @@ mod logs;
 mod move_steps;
 mod node;
 mod prelude;
+mod queue_steps;
 mod remote_workspace;
 mod repos;
 mod rooms;
@@ -20,7 +21,7 @@ use super::vitals::RepoCache;
 use crate::features::Features;
 
 pub(super) fn routes(server: Server, features: &'static Features, known_repos: &'static RepoCache) -> Routes {
-    let Features { delegations, device_flow, front_ends, plugins, routines, row_tokens } = features;
+    let Features { delegations, device_flow, front_ends, landing_queues, plugins, routines, row_tokens } = features;
     let node = node::NodeService { server, front_ends, plugins, routines, row_tokens, known_repos };
     Routes::new(pb::node_server::NodeServer::new(node).max_decoding_message_size(rpc::MAX_MESSAGE_BYTES))
         .add_service(pb::courier_server::CourierServer::new(github_relay::RelayService { server, delegations }))
@@ -30,6 +31,10 @@ pub(super) fn routes(server: Server, features: &'static Features, known_repos: &
         .add_service(pb::forge_server::ForgeServer::new(github::GithubService { server, device_flow }))
         .add_service(pb::handover_server::HandoverServer::new(server))
         .add_service(pb::logs_server::LogsServer::new(server))
+        .add_service(
+            pb::queue_steps_server::QueueStepsServer::new(queue_steps::QueueService { server, queues: landing_queues })
+                .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),
+        )
         .add_service(pb::repos_server::ReposServer::new(server))
         .add_service(pb::rooms_server::RoomsServer::new(server))
         .add_service(pb::terminal_server::TerminalServer::new(server))

@@ -42,6 +42,13 @@ fn view(LoggedEvent { seq, at, event }: LoggedEvent) -> pb::Event {
         Event::StateChanged { tab, state, at } => {
             pb::Event { state: Some(state.into()), at, ..of_tab("state_changed", tab) }
         }
+        Event::OutcomeReached { task, state, note, .. } => {
+            pb::Event { note, ..of_task(&format!("task_{}", state.name()), task.to_string()) }
+        }
+        Event::QueueStep { task, kind, note } => {
+            let note = Some(note).filter(|note| !note.is_empty());
+            pb::Event { kind: Some(variant_name(kind)), note, ..of_task("queue_step", task.to_string()) }
+        }
         Event::NotesChanged => bare("notes_changed"),
         Event::RoutineChanged { routine } => {
             pb::Event { routine_id: Some(routine.to_string()), ..bare("routine_changed") }

@@ -72,11 +72,12 @@ pub(crate) fn states(
             };
             let is_snapshot = matches!(backlog, EventPage::Lost);
             let followed = ids.len();
-            let (seq, transitions) = match backlog {
+            let (seq, mut transitions) = match backlog {
                 EventPage::Lost => current_states(core, &mut ids),
                 EventPage::Events { seq, events } => (seq, transitions(events, &mut ids)),
             };
             after = Some(seq);
+            transitions.retain(|transition| request.with_outcomes || transition.tab_id.is_some());
             if is_snapshot || !transitions.is_empty() || ids.len() != followed {
                 yield pb::StateChanges { seq, task_ids: ids.iter().map(TaskId::to_string).collect(), transitions };
             }
@@ -88,12 +89,18 @@ fn transition(tab: &TabKey, state: pb::State, at: i64) -> pb::Transition {
     pb::Transition { task_id: tab.task.to_string(), tab_id: Some(tab.tab.to_string()), state: state.into(), at }
 }
 
+fn outcome(task: &TaskId, state: pb::State, at: i64) -> pb::Transition {
+    pb::Transition { task_id: task.to_string(), tab_id: None, state: state.into(), at }
+}
+
 fn current_states(core: &Core, ids: &mut Vec<TaskId>) -> (u64, Vec<pb::Transition>) {
     core.store.read(|cache| {
         ids.retain(|id| cache.task(id.as_str()).is_some());
         let tabs = ids.iter().flat_map(|id| cache.tabs(id));
         let current = tabs.filter_map(|tab| tab.activity.as_ref().map(|now| transition(&tab.key, now.state, now.at)));
-        (cache.seq, current.collect())
+        let outcomes =
+            ids.iter().filter_map(|id| cache.task(id.as_str())?.outcome().map(|(state, at)| outcome(id, state, at)));
+        (cache.seq, current.chain(outcomes).collect())
     })
 }
 
@@ -103,6 +110,9 @@ fn transitions(events: Vec<Event>, ids: &mut Vec<TaskId>) -> Vec<pb::Transition>
         match event {
             Event::StateChanged { tab, state, at } if ids.contains(&tab.task) => {
                 transitions.push(transition(&tab, state, at))
+            }
+            Event::OutcomeReached { task, state, at, .. } if ids.contains(&task) => {
+                transitions.push(outcome(&task, state, at))
             }
             Event::TaskRemoved { task } => ids.retain(|id| *id != task),
             _ => {}

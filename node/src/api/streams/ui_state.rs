@@ -93,7 +93,10 @@ async fn changes(core: &Core, row_tokens: &RowTokens, events: Vec<Event>) -> Res
                 changes.routines.get_or_insert_with(|| core.store.read(routines::view::index));
             }
             Event::IssuesChanged { repo } => _ = repos.insert(repo),
-            Event::NotesChanged | Event::EngineNoted { .. } => {}
+            Event::NotesChanged
+            | Event::EngineNoted { .. }
+            | Event::OutcomeReached { .. }
+            | Event::QueueStep { .. } => {}
         }
     }
     for id in touched {

@@ -25,7 +25,7 @@ use rove_os::Environment;
 use rove_proto::rpc::Router;
 use rove_runtime::prelude::*;
 
-use crate::api::server::Origin;
+use crate::api::server::{Origin, Server};
 use crate::features::Features;
 use crate::model::{Address, Tab, TabKey, Task};
 use crate::store::Request;
@@ -45,10 +45,10 @@ macro_rules! serve {
 
 /// Pairs each verb with its handler, and gives the handler the feature that it uses.
 pub(super) fn router(features: &'static Features) -> Router<Call> {
-    let Features { delegations, device_flow, front_ends, routines, row_tokens, .. } = features;
+    let Features { delegations, device_flow, front_ends, landing_queues, routines, row_tokens, .. } = features;
     let histories: &Histories = Box::leak(Box::default());
     let mut router = Router::default();
-    serve!(router, create: init_approve, open_dir);
+    serve!(router, create: add_batch, init_approve, open_dir, work_edit, work_pause, work_resume);
     serve!(router, create with delegations: add);
     serve!(router, delegate: consult, sandbox_instances_list, web_browse, web_fetch, web_search);
     serve!(router, delegate: task_answer, task_cancel, task_result, task_status, task_steer, task_wait);
@@ -59,16 +59,18 @@ pub(super) fn router(features: &'static Features) -> Router<Call> {
     serve!(router, drive: gate_answer, gate_raise, gate_withdraw, gates);
     serve!(router, drive: note, note_delete, note_list);
     serve!(router, drive: queue_cancel, queue_edit, queue_list);
-    serve!(router, drive: tab_close, tab_revive);
+    serve!(router, drive: tab_close, tab_revive, work_retry);
     serve!(router, drive with front_ends: notify, panel_show, prompt, tab_new, tab_split);
     serve!(router, drive with front_ends: pane_close, pane_graphics, pane_open);
     serve!(router, drive with row_tokens: row_token);
     serve!(router, edit: github_sync, pr_attach, todo, update);
     serve!(router, edit with device_flow: github_apply, github_login, github_logout);
     serve!(router, issues: issue_create, issue_delete, issue_list, issue_update);
-    serve!(router, lifecycle: archive, delete, land, publish, sync, unarchive);
+    serve!(router, lifecycle: archive, delete, land_cancel, land_pull, publish, sync, unarchive);
+    serve!(router, lifecycle with landing_queues: land, land_approve);
     serve!(router, read: agent_turns, collect, context, deliveries, digest, list, ports, search, should_run);
-    serve!(router, read: review_comments);
+    serve!(router, read: review_comments, work_queue);
+    serve!(router, read with landing_queues: land_queue);
     serve!(router, read: worktree_diff, worktree_diff_file, worktree_file, worktree_files, worktree_refs);
     serve!(router, read with device_flow: github_status);
     serve!(router, read with front_ends: viewers);
@@ -110,6 +112,12 @@ impl Call {
 
     async fn environment(&self) -> Environment {
         self.core.environment(&self.caller.env).await
+    }
+
+    /// A landing queue moves a branch and runs its check, so another machine needs leave for both.
+    async fn admit_landing(&self) -> Result<()> {
+        let server = Server { core: self.core, origin: self.origin };
+        server.admit(pb::InboundClass::Land).await.and(server.admit(pb::InboundClass::Exec).await)
     }
 
     /// The tab that the caller is verified to run in.

@@ -60,7 +60,7 @@ pub(super) async fn find(import: &Import, record: &OriginalTask, remarks: &mut V
     }
     let (checkout, state) = checkout(import, record, &repo, first).await?;
     match state {
-        WorkspaceState::OnDisk => {}
+        WorkspaceState::OnDisk | WorkspaceState::Unmade => {}
         WorkspaceState::Removed => remarks.push("its worktree is gone; `ensure-worktree` brings it back".to_owned()),
         WorkspaceState::Cutting { .. } => remarks.push("it had no worktree yet, and is given one".to_owned()),
     }

@@ -11,7 +11,7 @@ use crate::model::tally::Tally;
 use crate::tasks::{checkpoints, turns};
 
 /// Raise this when a node that knows only the present format would misread a new manifest.
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {

@@ -5,7 +5,7 @@ use rove_proto::pb::State;
 
 use super::hooks::HookQueue;
 use crate::features::prelude::*;
-use crate::model::{Event, TabKind};
+use crate::model::{Event, QueueStepKind, TabKind};
 use crate::tasks::view;
 
 /// Until the commit, `core.store` has the old records and `tx` has the new ones.
@@ -52,6 +52,19 @@ impl StoreEvents<'_> {
                 }
                 Event::EngineNoted { tab, kind } if kind.starts_with("tool-") => {
                     self.emit_for_tab(&kind.replace('-', "."), tab, Value::Null)?;
+                }
+                Event::OutcomeReached { task, state: State::Stuck, note, .. } => {
+                    self.emit("task.stuck", self.tx.task(task).ok().as_deref(), json!({}), json!({"reason": note}))?;
+                }
+                // A landing has its own event, `task.landed`.
+                Event::QueueStep { task, kind, note } if *kind != QueueStepKind::Landed => {
+                    let name = format!("queue.{}", variant_name(kind).replace('_', "-"));
+                    self.emit(
+                        &name,
+                        self.tx.task(task).ok().as_deref(),
+                        json!({"taskId": task}),
+                        json!({"note": note}),
+                    )?;
                 }
                 // A record that was written twice in one transaction is reported once.
                 _ if emitted.contains(&event) => continue,
@@ -119,7 +132,9 @@ impl StoreEvents<'_> {
                 self.emit("session.end", Some(&task), about, Value::Null)?;
             }
         }
-        self.emit("task.deleted", Some(&task), json!({}), json!({"moved": task.move_history.moving.is_some()}))
+        let has_started_elsewhere = task.deletion.is_none() && task.waiting().is_some_and(|it| it.claim.is_some());
+        let moved = task.move_history.moving.is_some() || has_started_elsewhere;
+        self.emit("task.deleted", Some(&task), json!({}), json!({"moved": moved}))
     }
 
     fn tab_changed(&self, key: &TabKey) -> Result<()> {
@@ -164,6 +179,6 @@ fn state_events(before: Option<State>, now: State) -> Vec<&'static str> {
         State::RateLimited => vec!["agent.rate-limited", "turn.failed", "quota.exhausted"],
         State::Error => vec!["agent.error", "turn.failed"],
         State::Dead => vec!["session.exited"],
-        State::Unspecified => Vec::new(),
+        State::Unspecified | State::Landed | State::Stuck => Vec::new(),
     }
 }

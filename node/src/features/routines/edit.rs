@@ -4,6 +4,7 @@ use rove_proto::pb::{RoutineCommand, RoutineUpdateRequest as Change};
 
 use super::clock;
 use super::schedule::Schedule;
+use crate::features::landing_queue::order::Order;
 use crate::features::prelude::*;
 use crate::model::TabKind;
 
@@ -24,6 +25,11 @@ pub(crate) async fn apply(core: &Core, routine: &mut Routine, change: &Change) -
     }
     if let (Some(repo), Some(base), Some(_)) = (&routine.repo, &routine.base_ref, &change.base_branch) {
         Repo::open(&core.git(&[]).await, repo).await?.start_point(Some(base)).await?;
+    }
+    let changes_landing = routine.lands != before.lands || routine.base_ref != before.base_ref;
+    if let Some(root) = routine.repo.as_ref().filter(|_| routine.lands.is_some() && changes_landing) {
+        let repo = Repo::open(&core.git(&[]).await, root).await?;
+        Order::of(core, &repo, &super::queueing::request(routine), false).await?;
     }
     if let Some(target) = routine.target.as_ref().filter(|_| change.target_task.is_some()) {
         check_target(core, routine, target)?;
@@ -90,6 +96,14 @@ fn merge(routine: &mut Routine, change: &Change) -> Result<()> {
     routine.renews_conversation =
         change.new_conversation.unwrap_or(routine.renews_conversation && routine.is_persistent);
     routine.notifies = change.notify.unwrap_or(routine.notifies);
+    routine.queues = change.queue.unwrap_or(routine.queues);
+    let lands = change.land.unwrap_or(routine.lands.is_some());
+    if !lands && (change.no_check() || change.push()) {
+        return Err(bad("--no-check and --push go with --land"));
+    }
+    let wishes = routine.lands.take().unwrap_or_default();
+    let (no_check, push) = (change.no_check.unwrap_or(wishes.no_check), change.push.unwrap_or(wishes.push));
+    routine.lands = lands.then_some(pb::LandWishes { no_check, push, ..wishes });
     match (change.target_task.as_deref(), change.target_tab.as_deref()) {
         (None, None) => {}
         (Some(""), Some("")) => routine.target = None,
@@ -141,11 +155,14 @@ fn refuse_conflicts(it: &Routine) -> Result<()> {
         ("--persistent-session", it.is_persistent),
         base,
     ];
-    let for_engines = [&launch[..], &[target, ("--prompt", it.prompt.is_some())]].concat();
+    let (queue, land) = (("--queue", it.queues), ("--land", it.lands.is_some()));
+    let for_engines = [&launch[..], &[queue, land, target, ("--prompt", it.prompt.is_some())]].concat();
     for ((flag, is_set), conflicting) in [
         (("--script", it.script.is_some()), &for_engines[..]),
         (target, &launch),
-        (("--no-repo", it.repo.is_none()), &[base, target]),
+        (target, &[queue, land]),
+        (("--persistent-session", it.is_persistent), &[queue, land]),
+        (("--no-repo", it.repo.is_none()), &[base, target, queue, land]),
     ] {
         if let Some((other, _)) = conflicting.iter().find(|(_, is_also_set)| is_set && *is_also_set) {
             return Err(Error::new(Code::ConflictingFlags, format!("a routine cannot have both {flag} and {other}"))

@@ -42,7 +42,7 @@ pub(super) async fn recover(routines: &'static Routines, run: RoutineRun) {
     let core = routines.core;
     let unmade = Some("the node stopped before the run was made");
     let prompt = prompting::prompt_state(core, &run).await;
-    let (status, error) = if prompt == PromptState::Sent {
+    let (status, error) = if prompt == PromptState::Sent || run.has_queued {
         (RunStatus::Dispatched, None)
     } else if prompt == PromptState::Unknown {
         (RunStatus::DispatchFailed, Some("the node stopped as it pasted the prompt, which may have arrived"))
@@ -74,6 +74,9 @@ async fn attempt(core: &'static Core, run: &mut RoutineRun) -> Result<RunStatus>
         if !ended.succeeded() {
             return Ok(RunStatus::SkippedPrecheck);
         }
+    }
+    if routine.queues || routine.lands.is_some() {
+        return super::queueing::queue_task(core, &routine, &folder, run).await;
     }
     let Some(script) = &routine.script else { return prompting::prompt(core, &routine, &folder, run).await };
 

@@ -8,6 +8,7 @@ pub(crate) mod firing;
 mod notices;
 mod old_tasks;
 mod prompting;
+mod queueing;
 pub(crate) mod reboot;
 mod schedule;
 mod scheduler;

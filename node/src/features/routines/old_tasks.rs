@@ -55,6 +55,7 @@ fn is_wanted(core: &Core, task: &Arc<Task>) -> bool {
     task.pinned
         || task.kept
         || task.deletion.is_some()
+        || task.job.as_ref().is_some_and(|job| !job.shown_phase().is_over())
         || !task.checklist.items.is_empty()
         || !task.checklist.notes.is_empty()
         || !task.supervision.queued.is_empty()

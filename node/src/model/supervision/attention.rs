@@ -2,10 +2,11 @@
 
 use rove_engines::Activity;
 use rove_proto::attention::AttentionGroup;
-use rove_proto::pb::State;
+use rove_proto::pb::{JobPhase, State};
 
 use super::inbox::is_stuck;
 use crate::model::Task;
+use crate::model::job::due::has_ended_well;
 
 /// An engine that retries by itself has started again within this time.
 const ERROR_TIMEOUT_MS: i64 = 20_000;
@@ -19,7 +20,7 @@ pub(crate) fn attention_group(
     running: Option<bool>,
     now: i64,
 ) -> AttentionGroup {
-    let group = group_by_activity(task, activity, running, now);
+    let group = group_by_job(task, activity).unwrap_or_else(|| group_by_activity(task, activity, running, now));
     let has_failing_checks = task.supervision.pulls.given_up_at().is_some() && !task.is_concluded();
     if has_failing_checks || group == AttentionGroup::WaitingOnYou || group != AttentionGroup::Working && is_stuck(task)
     {
@@ -37,9 +38,29 @@ pub(crate) fn regroups_at(activity: &Activity) -> Option<i64> {
     }
 }
 
-fn group_by_activity(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
+/// While Rove sees a task through, an engine that has failed or ended is its own business.
+fn group_by_job(task: &Task, activity: Option<&Activity>) -> Option<AttentionGroup> {
+    let is_at_dialog = activity.is_some_and(|now| now.state == State::PermissionNeeded);
+    let has_exited = activity.is_some_and(|now| now.state == State::Dead && has_ended_well(now));
+    Some(match task.job.as_ref()?.shown_phase() {
+        _ if asks_a_person(task) || is_at_dialog => return None,
+        JobPhase::Blocked | JobPhase::Stuck => AttentionGroup::WaitingOnYou,
+        JobPhase::Waiting | JobPhase::Starting => AttentionGroup::Idle,
+        JobPhase::Working if is_stuck(task) && activity.is_some_and(has_ended_well) => AttentionGroup::WaitingOnYou,
+        JobPhase::Working => AttentionGroup::Working,
+        JobPhase::Landing => AttentionGroup::Landing,
+        JobPhase::Finished if has_exited && !task.is_concluded() => AttentionGroup::ReadyForReview,
+        JobPhase::Finished | JobPhase::Landed | JobPhase::Unspecified => return None,
+    })
+}
+
+fn asks_a_person(task: &Task) -> bool {
     let has_stuck_prompt = task.supervision.unsent.needs_a_person() && !task.is_concluded();
-    if task.deletion.is_some() || task.supervision.open_gates().next().is_some() || has_stuck_prompt {
+    task.deletion.is_some() || task.supervision.open_gates().next().is_some() || has_stuck_prompt
+}
+
+fn group_by_activity(task: &Task, activity: Option<&Activity>, running: Option<bool>, now: i64) -> AttentionGroup {
+    if asks_a_person(task) {
         return AttentionGroup::WaitingOnYou;
     }
     let has_report = task.has_current_report();

@@ -227,7 +227,9 @@ impl MissingCause {
             State::Error if activity.is_transient() => Self::TransientFailure,
             State::Error => Self::TurnFailed,
             State::Dead => Self::EngineDead,
-            State::Running | State::PermissionNeeded | State::Unspecified => return None,
+            State::Running | State::PermissionNeeded | State::Unspecified | State::Landed | State::Stuck => {
+                return None;
+            }
         })
     }
 }

@@ -45,6 +45,7 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         let is_news = match now.state {
             State::Idle | State::Running | State::Unspecified => false,
             State::PermissionNeeded => true,
+            _ if task.job.as_ref().is_some_and(|job| !job.shown_phase().is_over()) => false,
             // A finished turn would look like good news.
             State::TurnComplete if is_stuck(task) => false,
             _ => !task.is_concluded() && !task.supervision.rests_after_routine(now),
@@ -72,5 +73,8 @@ pub(crate) fn inbox(task: &Task, tabs: &[Tab]) -> Vec<InboxItem> {
         Some(row(&first, state, problem.at, Some(problem.note.clone())))
     });
     let unsent = task.supervision.unsent.inbox(&task.id, tabs);
-    gates.chain(start).chain(blocked).chain(unsent).chain(reports).chain(checks).chain(states).chain(init).collect()
+    let setback = task.job.as_ref().and_then(|job| job.setback());
+    let setback = setback.map(|why| row(&first, InboxCause::JobStuck, task.updated_at, Some(why.reason)));
+    let first_of_all = gates.chain(setback).chain(start).chain(blocked);
+    first_of_all.chain(unsent).chain(reports).chain(checks).chain(states).chain(init).collect()
 }

@@ -55,6 +55,8 @@ pub(crate) fn verdict(task: &Task, tabs: &[Tab], scope: &PromptScope, is_claimed
     let reset = supervision.quota_resume.as_ref().map(|resume| resume.at).filter(|at| *at > now);
     if task.is_being_deleted() {
         Blocker::TaskMissing.verdict(Some("the task is being deleted".into()))
+    } else if task.waiting().is_some() {
+        Blocker::Busy.verdict(Some("the task is queued, and has not started".into()))
     } else if !gate_ids.is_empty() {
         Runnability { gate_ids, ..Blocker::AwaitingOwner.verdict(None) }
     } else if let Some((id, cause)) = missing {

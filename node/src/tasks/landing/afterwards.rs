@@ -47,6 +47,11 @@ impl Lander<'_> {
                             landed.local_branch = kept.ok();
                         }
                     }
+                    if let Some(commit) = row.commit.clone().filter(|_| !self.subject.has_several()) {
+                        let (id, repo) = (id.clone(), PathBuf::from(&remote_branch.repo));
+                        // If this fails, the hub sees the landing on the task's own machine.
+                        let _ = self.core.store.write(move |tx| tx.note_landed(id.as_str(), &repo, &commit)).await;
+                    }
                     landed.machine = Some(remote_branch.machine.clone());
                     let there = pb::LandedThere {
                         part: remote_branch.part(),
@@ -70,6 +75,12 @@ impl Lander<'_> {
 
 /// Records the merges that another machine has made, and cleans up. The caller holds the task's lock.
 pub(crate) async fn follow_up(cleaner: Cleaner<'_>, merges: &[pb::LandedThere]) -> Result<pb::Landed> {
+    record_merges(cleaner, merges, false).await?;
+    clean_up(cleaner, merges).await
+}
+
+/// Marks the task as landed by merges that its own `land` has not made. `is_here` says that its repository has them.
+pub(crate) async fn record_merges(cleaner: Cleaner<'_>, merges: &[pb::LandedThere], is_here: bool) -> Result<()> {
     let Cleaner { core, git, task, options } = cleaner;
     let (made, idle): (Vec<_>, Vec<_>) = merges.iter().partition(|there| !there.commit.is_empty());
     for there in &made {
@@ -77,15 +88,20 @@ pub(crate) async fn follow_up(cleaner: Cleaner<'_>, merges: &[pb::LandedThere]) 
         if ![&tip, &fork].into_iter().all(|commit| rove_proto::targets::is_commit_id(commit)) {
             return Err(Error::new(Code::BadRef, format!("{tip:?} and {fork:?} have to be the full ids of commits")));
         }
-        let is_whole_elsewhere = options.strategy == pb::Strategy::Merge;
-        let merged =
-            Merged { part: part as usize, on: on.clone(), commit, tip, fork, is_here: false, is_whole_elsewhere };
+        let is_whole_elsewhere = options.strategy == pb::Strategy::Merge && !is_here;
+        let merged = Merged { part: part as usize, on: on.clone(), commit, tip, fork, is_here, is_whole_elsewhere };
         landed::record_merge(core, &task.id, merged, Some(on)).await?;
     }
     if let Some(first) = made.first() {
         let idle: Vec<_> = idle.iter().map(|there| there.part as usize).collect();
         landed::mark(core, git, &task.id, &first.on, &first.commit, &idle).await?;
     }
+    Ok(())
+}
+
+/// Ends the engine and removes the worktrees of a task whose merges have been recorded.
+pub(crate) async fn clean_up(cleaner: Cleaner<'_>, merges: &[pb::LandedThere]) -> Result<pb::Landed> {
+    let Cleaner { core, task, options, .. } = cleaner;
     if task.workspace.backend == Backend::Remote {
         return end_engine(core, task, options).await.map(|()| pb::Landed::default());
     }

@@ -12,7 +12,7 @@ use std::fmt;
 use rove_git::worktree::Merge;
 use rove_proto::pb::{RepoOutcome, Strategy};
 
-pub(crate) use self::afterwards::follow_up;
+pub(crate) use self::afterwards::{clean_up, follow_up, record_merges};
 use self::branch::BranchToLand;
 pub(crate) use self::branch::remote_branch;
 pub(crate) use self::cleanup::{Cleaner, WorktreeAction, why_engine_is_needed, why_engine_would_stay};
@@ -47,6 +47,24 @@ pub(crate) struct LandOptions {
     /// The task need not be at rest.
     #[serde(default)]
     pub now: bool,
+}
+
+impl LandOptions {
+    /// The clean-up after a landing that a queue has made.
+    pub(crate) fn after_queue(wishes: &pb::LandWishes) -> Self {
+        Self {
+            strategy: wishes.strategy(),
+            afterwards: if wishes.keep_worktree { WorktreeAction::Keep } else { WorktreeAction::Remove },
+            only: None,
+            delete_branch: wishes.delete_branch,
+            verified: false,
+            onto: None,
+            message: None,
+            expected_tips: Vec::new(),
+            expected_bases: Vec::new(),
+            now: false,
+        }
+    }
 }
 
 /// One entry of `--expect-base`. It can name its repository, since two repositories may share their history.

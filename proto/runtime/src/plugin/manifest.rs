@@ -17,7 +17,8 @@ pub const EVENTS: &str = "task.created task.changed task.deleted task.landed tas
     issue.changed note.filed message.delivered automation.dispatched automation.skipped automation.failed \
     quota.exhausted quota.resumed session.start session.end session.exited agent.running agent.idle \
     agent.turn-complete agent.permission-needed agent.rate-limited agent.error turn.started turn.completed turn.failed \
-    turn.interrupted tool.pre tool.post tool.failed";
+    turn.interrupted tool.pre tool.post tool.failed task.stuck queue.queued queue.started queue.joined \
+    queue.sent-back queue.chosen";
 
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 pub struct Manifest {

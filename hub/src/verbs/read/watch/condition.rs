@@ -33,6 +33,10 @@ impl Condition {
         WatchFrame { frame: None, resume: request.encode_to_vec() }
     }
 
+    pub(super) fn wants_outcomes(&self) -> bool {
+        self.request.until().any(|state| matches!(state, pb::State::Landed | pb::State::Stuck))
+    }
+
     fn watched(&self) -> Vec<String> {
         self.place.sources.iter().flat_map(|source| source.task_ids.clone()).collect()
     }

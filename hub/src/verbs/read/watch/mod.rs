@@ -108,8 +108,8 @@ struct Watch {
 impl Watch {
     fn add(&mut self, link: Arc<Link>, source: WatchSource) {
         let WatchSource { task_ids, group, after, .. } = source.clone();
-        self.updates
-            .insert(self.links.len(), follow(link.clone(), FollowStatesRequest { task_ids, group, after }).boxed());
+        let request = FollowStatesRequest { task_ids, group, after, with_outcomes: self.condition.wants_outcomes() };
+        self.updates.insert(self.links.len(), follow(link.clone(), request).boxed());
         self.links.push(link);
         self.condition.place.sources.push(source);
     }
@@ -154,8 +154,13 @@ impl Watch {
                 let Some(link) = self.links[index].successor(&machines, &task) else { continue };
                 // The watch has no place in that machine's event log to go on from.
                 let gap = "from the state that it has now; any states that it has had there before are not shown";
-                notices
-                    .push(Frame::Notice(format!("{task} has moved to {}, and the watch follows it {gap}", link.alias)));
+                let has_moved = link.task(&task).is_some_and(|row| row.epoch.is_some());
+                let notice = format!("{task} has moved to {}, and the watch follows it {gap}", link.alias);
+                notices.push(Frame::Notice(if has_moved {
+                    notice
+                } else {
+                    format!("{task} has started on {}", link.alias)
+                }));
                 self.keep(index, |id| *id != task);
                 let source = WatchSource { machine: link.alias.clone(), task_ids: vec![task], ..Default::default() };
                 self.add(link, source);
@@ -197,7 +202,7 @@ fn follow(link: Arc<Link>, mut request: FollowStatesRequest) -> impl Stream<Item
                 Ok(mut stream) => loop {
                     match stream.get_mut().message().await {
                         Ok(Some(changes)) => {
-                            request = FollowStatesRequest { task_ids: changes.task_ids.clone(), group: None, after: Some(changes.seq) };
+                            request = FollowStatesRequest { task_ids: changes.task_ids.clone(), group: None, after: Some(changes.seq), ..request };
                             yield SourceUpdate::Changes(changes);
                         }
                         ended => break ended.err(),

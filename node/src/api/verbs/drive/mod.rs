@@ -27,3 +27,4 @@ pub(crate) mod tab_new;
 pub(crate) mod tab_revive;
 pub(crate) mod tab_split;
 pub(crate) mod target_tab;
+pub(crate) mod work_retry;

@@ -2,18 +2,26 @@ use rove_proto::pb::land_reply::Outcome;
 use rove_proto::pb::{LandReply, LandRequest, LandedThere, RemoteBranch, Strategy};
 
 use crate::api::verbs::prelude::*;
+use crate::features::landing_queue::LandingQueues;
 use crate::tasks::landing::{self, ExpectedBase, LandOptions, LandSubject, WorktreeAction};
 
 const MAX_MESSAGE_CHARS: usize = 20_000;
 /// The length of git's shortest abbreviated id.
 const MIN_COMMIT_DIGITS: usize = 7;
 
-pub(crate) async fn land(call: Call, request: LandRequest) -> Result<LandReply> {
+pub(crate) async fn land(call: Call, request: LandRequest, queues: &'static LandingQueues) -> Result<LandReply> {
     // Wait until every merge that the previous node left unfinished has been recovered.
     drop(call.core.locks.unfinished_merges.write().await);
     let mut options = options(&request)?;
     let core = call.core;
     let git = call.git().await;
+    if request.queue {
+        if request.offers.is_empty() {
+            return Err(Error::new(Code::Unsupported, "only a hub can bring a commit to a landing queue"));
+        }
+        call.admit_landing().await?;
+        return queues.enqueue(&git, &call.request, &request).await;
+    }
     let id = request.task_id.as_str().into();
     let reply = |outcome| LandReply { outcome: Some(outcome) };
     let remote_branches: Vec<_> = request.remote_branch.iter().chain(&request.remote_branches).cloned().collect();

@@ -1,6 +1,9 @@
 pub(crate) mod archive;
 pub(crate) mod delete;
 pub(crate) mod land;
+pub(crate) mod land_approve;
+pub(crate) mod land_cancel;
+pub(crate) mod land_pull;
 pub(crate) mod publish;
 pub(crate) mod sync;
 pub(crate) mod unarchive;

@@ -13,7 +13,12 @@ pub(crate) async fn list(call: Call, request: pb::ListRequest) -> Result<pb::Lis
         pb::Task { activity, ..view::task(task, call.machine.as_deref()) }
     });
     let matches = |row: &pb::Task| {
-        request.activity.is_empty() || row.activity.as_ref().is_some_and(|now| request.activity.contains(&now.state))
+        let outcome = call.core.store.task(&row.id).ok().and_then(|task| task.outcome()).map(|(state, _)| state.into());
+        row.activity.iter().map(|now| now.state).chain(outcome).any(|state| request.activity.contains(&state))
     };
-    Ok(pb::ListReply { tasks: rows.filter(matches).collect(), unresolvable_repos, ..Default::default() })
+    Ok(pb::ListReply {
+        tasks: rows.filter(|row| request.activity.is_empty() || matches(row)).collect(),
+        unresolvable_repos,
+        ..Default::default()
+    })
 }

@@ -36,6 +36,10 @@ pub(crate) async fn routine_create(call: Call, it: pb::RoutineCreateRequest) -> 
         target_tab: it.target_tab,
         notify: Some(it.notify),
         webhook: Some(it.webhook),
+        queue: Some(it.queue),
+        land: Some(it.land),
+        no_check: Some(it.no_check),
+        push: Some(it.push),
     };
     save(&call, Routine { owner: call.sender(), ..Routine::new(ids::fresh(), repo) }, change).await
 }

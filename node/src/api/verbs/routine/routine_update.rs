@@ -20,6 +20,9 @@ pub(crate) async fn routine_update(call: Call, request: RoutineUpdateRequest) ->
 pub(crate) async fn save(call: &Call, before: Routine, change: RoutineUpdateRequest) -> Result<RoutineReply> {
     let (core, mut edited) = (call.core, before.clone());
     edit::apply(core, &mut edited, &change).await?;
+    if edited.lands.is_some() {
+        call.admit_landing().await?;
+    }
     let mut warnings = Vec::from_iter(call.caller.identity_warning.clone().filter(|_| change.notify()));
     if change.enabled() {
         warnings.extend(Settings::read(&core.home).await?.faults());

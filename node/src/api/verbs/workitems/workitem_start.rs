@@ -24,5 +24,8 @@ pub(crate) async fn workitem_start(call: Call, request: pb::WorkitemStartRequest
         work_item: Some(pb::LinkedWorkItem { provider, r#type, number, title, url }),
         ..Default::default()
     };
+    if request.only_request {
+        return Ok(pb::AddReply { request: Some(task), ..Default::default() });
+    }
     add::create_tasks(&call, &task).await.map(|(_, reply)| reply)
 }

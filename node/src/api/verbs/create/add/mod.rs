@@ -1,8 +1,10 @@
 //! `add`: plans the new tasks, stores them with an open operation, and then creates them.
 
 mod engines;
+mod job;
 mod origin;
 mod other_repos;
+pub(super) mod queued;
 mod remote_files;
 mod reserve;
 mod sandboxing;
@@ -17,11 +19,15 @@ use self::reserve::Reserver;
 use self::spec::{AddSpec, NewTask, Start, WorktreeSpec};
 use crate::api::verbs::prelude::*;
 use crate::features::delegation::Delegations;
-use crate::model::prompt;
+use crate::features::work_queue;
+use crate::model::{QueueStepKind, prompt};
 use crate::tasks::create::{self, AddMode, AddPlan, AddWork, Attempt};
 use crate::tasks::shared_folder;
 
 pub(crate) async fn add(call: Call, request: AddRequest, delegations: &'static Delegations) -> Result<AddReply> {
+    if request.is_queued() {
+        return queued::add(&call, &request).await;
+    }
     let (plan, reply) = create_tasks(&call, &request).await?;
     delegations.begin_planned(&plan).await.map(|()| reply)
 }
@@ -31,10 +37,12 @@ pub(crate) async fn create_tasks(call: &Call, request: &AddRequest) -> Result<(A
     let spec = AddSpec::parse(request)?;
     let settings = Settings::read(&core.home).await?;
     let mut reservations = Vec::new();
+    let _slot;
     let (plan, repo) = match spec {
         AddSpec::InWorktree(task, worktree) => {
             let source = WorktreeSource::find(call, task.parent, &worktree).await?;
             let chosen = engines::choose(call, &settings, &task, source.repo.root()).await?;
+            _slot = job::take_slot(call, &task, &chosen.drafts[0]).await?;
             let mut sandbox = None;
             if let Some(wanted) = worktree.sandbox {
                 sandbox = Some(sandboxing::plan(core, &settings, wanted, task.start, &chosen.drafts).await?);
@@ -133,11 +141,20 @@ fn work(call: &Call, spec: &NewTask<'_>, is_sandboxed: bool) -> AddWork {
 
 /// Stores the tasks and opens the operation, in one transaction.
 async fn record(call: &Call, spec: &NewTask<'_>, plan: &AddPlan, tasks: Vec<Task>) -> Result<()> {
+    let start = spec.job_start.cloned().unwrap_or_default();
+    let mut job = spec.job.clone();
+    if let (Some(first), AddWork::Prompt { author, .. }) =
+        (job.as_mut().and_then(|it| it.first_prompt.as_mut()), &plan.work)
+    {
+        first.author = *author;
+    }
     let complete = |task| Task {
+        job: job.clone(),
+        routine: start.routine_id.clone().map(Into::into),
         status: spec.status,
         pinned: spec.pinned,
         tier: spec.tier.filter(|_| plan.tier_auto.is_none()).map(|wanted| wanted.tier),
-        group: plan.group.clone(),
+        group: plan.group.clone().or(start.group_id.clone().map(Into::into)),
         dispatcher: call.sender().filter(|_| spec.policy().is_none()),
         requires_reports: spec.requires_reports,
         work_item: spec.work_item.cloned(),
@@ -148,11 +165,21 @@ async fn record(call: &Call, spec: &NewTask<'_>, plan: &AddPlan, tasks: Vec<Task
     let plan = plan.clone();
     let write = move |tx: &mut Tx<'_>| {
         // A hub chooses the id of a delegated task, and of one whose agent and files are on two machines.
-        if let Some(taken) = tasks.iter().find(|task| tx.task(&task.id).is_ok()) {
+        let is_taken = |other: Arc<Task>| !start.has_waited || other.waiting().is_none() || other.is_being_deleted();
+        if let Some(taken) = tasks.iter().find(|task| tx.task(&task.id).is_ok_and(is_taken)) {
             return Err(Error::new(Code::TaskBusy, format!("the task {} is being made already", taken.id)));
         }
         tx.open_request(&request, plan)?;
-        tasks.into_iter().try_for_each(|task| tree::insert(tx, task).map(drop))
+        for mut task in tasks {
+            if let Some((job, waited)) = task.job.as_mut().zip(tx.task(&task.id).ok()) {
+                (job.has_waited_here, task.created_at) = (true, waited.created_at);
+            }
+            let task = tree::insert(tx, task)?;
+            if start.has_waited {
+                tx.log_step(&work_queue::step(&task, QueueStepKind::Started, ""))?;
+            }
+        }
+        Ok(())
     };
     call.core.store.write(write).await
 }

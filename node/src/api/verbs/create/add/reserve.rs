@@ -47,6 +47,7 @@ impl Reserver<'_> {
         for AttemptDraft { number, pin, .. } in drafts {
             let given = spec.remote_agent.map(|agent| &agent.task_id);
             let given = given.or(self.task.policy().map(|policy| &policy.task_id));
+            let given = given.or(self.task.job_start.and_then(|start| start.task_ids.get(*number as usize - 1)));
             let id: TaskId = given.map_or_else(ids::fresh, |id| id.as_str().into());
             let request = ReserveRequest {
                 title: title.as_deref(),

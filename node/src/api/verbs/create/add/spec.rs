@@ -5,6 +5,7 @@ use rove_proto::pb::{AddRequest, Isolation, TaskStatus, Tier};
 use rove_proto::round::MAX_PER_MACHINE;
 
 use crate::api::verbs::prelude::*;
+use crate::model::job::Job;
 
 /// Each kind of `add` differs in where the new task's files are.
 pub(super) enum AddSpec<'a> {
@@ -31,6 +32,9 @@ pub(super) struct NewTask<'a> {
     pub effort: Option<&'a str>,
     pub tier: Option<TierSpec>,
     pub round: Option<Round>,
+    pub job: Option<Job>,
+    /// The ids that a hub has chosen for tasks with a job.
+    pub job_start: Option<&'a pb::JobStart>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -151,7 +155,9 @@ impl<'a> NewTask<'a> {
             let message = format!("a machine makes 1 to {MAX_PER_MACHINE} attempts of a round");
             return Err(Error::new(Code::BadFlag, message));
         }
-        let group = || request.share.as_ref().map_or_else(ids::fresh, |share| share.group_id.as_str().into());
+        let chosen =
+            request.share.as_ref().map(|it| &it.group_id).or(request.job.iter().find_map(|it| it.group_id.as_ref()));
+        let group = || chosen.map_or_else(ids::fresh, |id| id.as_str().into());
         Ok(Self {
             title: request.title.as_deref(),
             status: request.status.map_or(TaskStatus::Backlog, |_| request.status()),
@@ -169,6 +175,8 @@ impl<'a> NewTask<'a> {
             effort: request.effort.as_deref(),
             tier: request.tier.map(|_| TierSpec { tier: request.tier(), is_advice: request.tier_is_advice }),
             round: request.is_round().then(|| Round { group: group(), size: engines.len() }),
+            job: super::job::parse(request)?,
+            job_start: request.job.as_ref(),
         })
     }
 

@@ -15,7 +15,10 @@ pub(crate) async fn update(call: Call, request: pb::UpdateRequest) -> Result<pb:
         Error::usage(Code::MissingTarget, "update", "update needs --task-id, unless it runs inside a task")
     })?;
     let title = request.title.as_deref().map(|title| one_line_title("update", title)).transpose()?;
-    let (task, _lock) = tasks::lock(call.core, id).await?;
+    let (task, _lock) = tasks::lock_even_if_waiting(call.core, id).await?;
+    if request.tab.is_some() || !updated.iter().all(|field| ["title", "pinned", "status"].contains(&field.as_str())) {
+        tasks::refuse_if_waiting(&task)?;
+    }
     let reply = pb::UpdateReply { ok: true, task_id: Some(id.to_owned()), updated, ..Default::default() };
 
     if let Some(tab) = request.tab {

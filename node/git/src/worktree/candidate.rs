@@ -1,0 +1,59 @@
+//! The commits that a landing queue makes in memory, and the refs that hold what waits in it.
+
+use super::difference::differences;
+use super::plan::{commit_tree, merge_in_memory};
+use super::prelude::*;
+use super::{LandPlan, MergeKind, merge_message, shown, squash_message};
+
+const HELD: &str = "refs/rove/landing/";
+/// What Rove runs or copies unasked, so that only a person may change it.
+const GUARDED: [&str; 2] = [".rove", ".worktreeinclude"];
+
+/// Commits the plan's tree on top of its target. No ref moves, and no hook runs.
+pub async fn commit(
+    repo: &Repo,
+    plan: &LandPlan,
+    branch: &str,
+    kind: MergeKind,
+    message: Option<&str>,
+) -> Result<String> {
+    let (base, mut message) = (plan.target.commit.as_str(), message.map(str::to_owned));
+    if message.is_none() && kind == MergeKind::Squash {
+        let others: Vec<_> = plan.squashed.as_deref().into_iter().chain([base]).collect();
+        message = squash_message(repo, &plan.tip, &others).await?;
+    }
+    let message = message.unwrap_or_else(|| merge_message(branch, plan.target.name()));
+    let parents = if kind == MergeKind::Squash { &[base][..] } else { &[base, &plan.tip] };
+    commit_tree(repo, &plan.tree, parents, &message).await
+}
+
+/// The changed files that need a person's approval. Letter case does not count, as on some file systems.
+pub async fn guarded_changes(repo: &Repo, from: &str, to: &str) -> Result<Vec<String>> {
+    let is_guarded =
+        |path: &PathBuf| path.iter().next().is_some_and(|top| GUARDED.iter().any(|it| top.eq_ignore_ascii_case(it)));
+    Ok(shown(differences(repo, from, to).await?.into_iter().map(|file| file.path).filter(is_guarded)))
+}
+
+/// Whether `tip` has the changes of `commit`, if only by a squash or a rebase.
+pub async fn holds_changes_of(repo: &Repo, tip: &str, commit: &str) -> bool {
+    if repo.reaches(tip, commit).await {
+        return true;
+    }
+    let merged = merge_in_memory(repo, tip, commit).await;
+    matches!((merged, repo.tree_of(tip).await), (Ok((merged, None)), Ok(own)) if merged == own)
+}
+
+/// Whether `commit` has no change of its own for the branch at `tip`.
+pub async fn has_nothing_for(repo: &Repo, tip: &str, commit: &str) -> Result<bool> {
+    let Some(fork) = repo.merge_base(tip, commit).await? else { return Ok(false) };
+    Ok(repo.tree_of(&fork).await? == repo.tree_of(commit).await?)
+}
+
+/// Keeps each task's commit from being pruned, whatever becomes of its branch. `None` lets go of it.
+pub async fn hold(repo: &Repo, commits: &[(&TaskId, Option<&str>)]) -> Result<()> {
+    let records = commits.iter().flat_map(|(task, commit)| match commit {
+        Some(commit) => vec![format!("update {HELD}{task}"), (*commit).to_owned(), String::new()],
+        None => vec![format!("delete {HELD}{task}"), String::new()],
+    });
+    repo.write("update-ref").args(["-z", "--stdin"]).input(records.collect::<Vec<_>>()).run().await
+}

@@ -1,0 +1,105 @@
+use rove_proto::backlog::{self, BacklogTask};
+use rove_proto::pb::{AddBatchReply, AddBatchRequest};
+use sha2::{Digest, Sha256};
+
+use super::add::queued;
+use crate::api::verbs::prelude::*;
+use crate::features::work_queue::adding::{self, Drafter};
+use crate::model::BacklogTitle;
+
+pub(crate) async fn add_batch(call: Call, request: AddBatchRequest) -> Result<AddBatchReply> {
+    let sections = backlog::parse(&request.file)?;
+    let common = request.add("", "");
+    let (core, repo) = (call.core, queued::open_repo(&call, &common).await?);
+    if !request.dry_run {
+        adding::follow_caller(&repo, &common).await?;
+    }
+    let has_edges = sections.iter().any(|section| !section.after.is_empty());
+    let drafter = Drafter::new(core, &repo, &common, has_edges).await?;
+    let (requester, mut drafts) = (queued::requester(&call, &common), Vec::new());
+    for section in &sections {
+        drafts.extend(
+            drafter.draft(&request.add(&section.title, &section.prompt), &requester)?.into_iter().map(|it| it.0),
+        );
+    }
+    let mut reply = AddBatchReply {
+        dry_run: request.dry_run,
+        lands_on: drafter.order.branch.filter(|_| request.land),
+        machine: call.machine.clone(),
+        warnings: drafter.order.warnings,
+        ..Default::default()
+    };
+    if !request.dry_run {
+        reply.warnings.extend(queued::save_project(core, &repo).await);
+    }
+    let batch =
+        Batch { root: repo.root().to_owned(), sections, drafts, deleted: request.deleted.into_iter().collect() };
+    let record = call.request.clone();
+    core.store.write(move |tx| batch.store(tx, reply).and_then(|reply| tx.answer(&record, reply))).await
+}
+
+#[derive(Clone)]
+struct Batch {
+    root: PathBuf,
+    sections: Vec<BacklogTask>,
+    /// A task for each section, of which only the new ones are stored.
+    drafts: Vec<Task>,
+    deleted: HashSet<String>,
+}
+
+fn digest(section: &BacklogTask) -> String {
+    hex::encode(Sha256::digest(section.prompt.strip_prefix(&section.title).unwrap_or(&section.prompt).trim()))
+}
+
+impl Batch {
+    /// One transaction finds what is new and stores it, so that two callers with one file add each task once.
+    fn store(self, tx: &mut Tx<'_>, mut reply: AddBatchReply) -> Result<AddBatchReply> {
+        let known = tx.backlog_titles(&self.root)?;
+        let earlier = |section: &BacklogTask| {
+            let title = known.get(&backlog::title_key(&section.title))?;
+            // A task that never started was nowhere but here.
+            let is_gone = tx.task(&title.task).is_err()
+                && (title.started_on.is_none() || self.deleted.contains(title.task.as_str()));
+            (!is_gone || title.landed.is_some() && title.text == digest(section)).then_some(title)
+        };
+        let earlier: Vec<_> = self.sections.iter().map(earlier).collect();
+        let edge = |place: &usize| {
+            let (task, commit) =
+                earlier[*place].map_or((&self.drafts[*place].id, None), |it| (&it.task, it.landed.clone()));
+            let title = self.sections[*place].title.clone();
+            pb::Prerequisite { task_id: task.to_string(), title, landed: commit.is_some(), commit, is_on_remote: false }
+        };
+        let mut new = Vec::new();
+        for ((section, draft), earlier) in self.sections.iter().zip(&self.drafts).zip(&earlier) {
+            let id = earlier.map(|title| &title.task).or((!reply.dry_run).then_some(&draft.id));
+            reply.tasks.push(pb::BatchTask {
+                task_id: id.map(ToString::to_string),
+                title: section.title.clone(),
+                line: section.line as u32,
+                is_new: earlier.is_none(),
+                after: section.after.iter().map(|place| self.sections[*place].title.clone()).collect(),
+                started_on: earlier.and_then(|title| title.started_on.clone()),
+            });
+            if let Some(earlier) = earlier {
+                let (line, task) = (section.line, &earlier.task);
+                let warning =
+                    format!("line {line}: the text has changed, but {task} keeps the one that it was added with");
+                reply.warnings.extend((earlier.text != digest(section)).then_some(warning));
+                continue;
+            }
+            reply.added += 1;
+            let mut task = draft.clone();
+            if let Some(waiting) = task.waiting_mut() {
+                waiting.after.extend(section.after.iter().map(edge));
+                waiting.explain_afresh();
+            }
+            if !reply.dry_run {
+                let title =
+                    BacklogTitle { task: task.id.clone(), text: digest(section), started_on: None, landed: None };
+                tx.put_backlog_title(&self.root, &backlog::title_key(&section.title), &title)?;
+                new.push(task);
+            }
+        }
+        adding::insert(tx, new).map(|()| reply)
+    }
+}

@@ -1,0 +1,160 @@
+//! Makes waiting tasks.
+
+use rove_engines::{Author, EnginePin};
+use rove_git::worktree::Checkout;
+use rove_proto::ids::GroupId;
+
+use super::{step, store_request};
+use crate::features::landing_queue::advance;
+use crate::features::landing_queue::order::Order;
+use crate::features::prelude::*;
+use crate::model::job::{FirstPrompt, Goal, Job, Phase, Waiting};
+use crate::model::{QueueStepKind, Workspace};
+
+const MAX_WAITING: usize = 10_000;
+const MAX_ATTEMPTS: usize = 100;
+
+/// What the tasks of one call have in common.
+pub(crate) struct Drafter<'a> {
+    core: &'a Core,
+    settings: Settings,
+    repo: &'a Repo,
+    repo_id: Option<String>,
+    identity: pb::RepoIdentity,
+    pub order: Order,
+}
+
+/// Who has asked for the tasks.
+#[derive(Clone, Default)]
+pub(crate) struct Requester {
+    pub dispatcher: Option<Address>,
+    pub author: Author,
+}
+
+/// A waiting task's engine, as far as this machine can tell. The machine that starts it chooses again.
+pub(crate) fn engine_of(
+    settings: &Settings,
+    repo: &Path,
+    request: &pb::AddRequest,
+) -> Result<(pb::EngineChoice, EnginePin)> {
+    let engine = match request.command() {
+        "" => Catalog(settings).default_for(repo),
+        command => Catalog(settings).resolve(command),
+    }?;
+    let pin = engine.pin(request.model.clone(), request.effort.clone())?;
+    Ok((engine.choice(&pin), pin))
+}
+
+/// The edges to store for a task of the repository `repo_id`. A base cannot hold another repository's commit.
+pub(crate) fn edges(found: &[pb::FoundPrerequisite], repo_id: Option<&String>) -> Vec<pb::Prerequisite> {
+    let edge = |found: &pb::FoundPrerequisite| match found.prerequisite.clone().unwrap_or_default() {
+        edge if found.repo_id.as_ref() == repo_id => edge,
+        edge => pb::Prerequisite { commit: None, is_on_remote: false, ..edge },
+    };
+    found.iter().map(edge).collect()
+}
+
+/// Brings the base up to the commit that it has on the caller's machine.
+pub(crate) async fn follow_caller(repo: &Repo, request: &pb::AddRequest) -> Result<()> {
+    let Some(tip) = request.queueing.as_ref().and_then(|it| it.callers_tip.as_ref()) else { return Ok(()) };
+    advance::catch_up(repo, request.base_branch(), tip).await.map(drop)
+}
+
+impl<'a> Drafter<'a> {
+    /// `has_edges` says that some task waits for another.
+    pub(crate) async fn new(core: &'a Core, repo: &'a Repo, request: &pb::AddRequest, has_edges: bool) -> Result<Self> {
+        let order = Order::of(core, repo, request, has_edges || !request.after.is_empty()).await?;
+        let (settings, identity) = (Settings::read(&core.home).await?, repo.identity().await);
+        Ok(Self { core, settings, repo, repo_id: repo.id().await, identity, order })
+    }
+
+    /// One task for each attempt, each with the engine that it would get here.
+    pub(crate) fn draft(&self, request: &pb::AddRequest, by: &Requester) -> Result<Vec<(Task, pb::EngineChoice)>> {
+        request.check()?;
+        let attempts = request.attempts(MAX_ATTEMPTS)?;
+        let group: Option<GroupId> = request.is_round().then(ids::fresh);
+        let title = request.title.as_deref().and_then(title::flatten).or_else(|| title::from_prompt(request.prompt()));
+        let title = title.unwrap_or_else(|| title::PLACEHOLDER.to_owned());
+        let draft = |(number, engine): (usize, &&str)| {
+            if request.agents.is_some() {
+                Catalog(&self.settings).resolve_id(engine)?;
+            }
+            let title =
+                if attempts.len() > 1 { format!("{title} #{number}/{}", attempts.len()) } else { title.clone() };
+            let command = Some((*engine).to_owned()).filter(|command| !command.is_empty());
+            let (task, engine) = self.one(pb::AddRequest { command, ..request.clone() }, title, by)?;
+            Ok((Task { group: group.clone(), ..task }, engine))
+        };
+        (1..).zip(&attempts).map(draft).collect()
+    }
+
+    fn one(&self, mut request: pb::AddRequest, title: String, by: &Requester) -> Result<(Task, pb::EngineChoice)> {
+        let (id, root): (TaskId, _) = (ids::fresh(), self.repo.root());
+        request.worktree_name.as_deref().map(worktree::check_worktree_name).transpose()?;
+        let (engine, pin) = engine_of(&self.settings, root, &request)?;
+        let limits = request.limits()?.unwrap_or_default();
+        let goal = match self.order.branch.clone() {
+            Some(branch) if request.land => Goal::Land { home: self.core.store.node_id().clone(), branch },
+            _ if request.publish => Goal::Publish { strategy: request.strategy(), approved: None },
+            _ => Goal::Work,
+        };
+        let text = request.prompt.take().unwrap_or_default();
+        let prompt = FirstPrompt { text, author: by.author, expects_report: request.expect_report };
+        let queueing = request.queueing.take().unwrap_or_default();
+        let (origin, first_commit) = (self.identity.origin.clone(), self.identity.root.clone());
+        let (may_clone, allow_fork) = (request.clone, request.allow_fork);
+        let mut waiting = Waiting {
+            request: Vec::new(),
+            priority: request.priority(),
+            after: edges(&queueing.after, self.repo_id.as_ref()),
+            start_on: Some(queueing.start_on).filter(|machine| !machine.is_empty()).unwrap_or("local".into()),
+            needs: pb::StartNeeds { origin, root: first_commit, may_clone, allow_fork, ..Default::default() },
+            why: Default::default(),
+            claims: 0,
+            claim: None,
+        };
+        waiting.explain_afresh();
+        let request = pb::AddRequest {
+            base_branch: Some(self.order.base.clone()),
+            count: None,
+            agents: None,
+            activate: false,
+            queue: false,
+            queue_on: None,
+            after: Vec::new(),
+            priority: None,
+            ..request
+        };
+        store_request(&mut waiting, &request);
+
+        // No folder is ever made at this path.
+        let checkout = Checkout {
+            repo: root.to_owned(),
+            ..Checkout::of_folder(self.core.home.state("waiting").join(id.as_str()))
+        };
+        let task = Task {
+            status: request.status.map_or(pb::TaskStatus::Backlog, |_| request.status()),
+            pinned: request.pin,
+            tier: request.tier.map(|_| request.tier()),
+            repo_id: self.repo_id.clone(),
+            dispatcher: by.dispatcher.clone(),
+            requires_reports: request.require_report,
+            work_item: request.work_item.clone(),
+            job: Some(Job::new(goal, Phase::Waiting(Box::new(waiting)), limits, Some(prompt))),
+            ..Task::new(id, title, Workspace::new(Backend::Waiting, WorkspaceState::Unmade, checkout), pin)
+        };
+        Ok((task, engine))
+    }
+}
+
+/// Stores the tasks together with their edges, so that none can start before its edges are known.
+pub(crate) fn insert(tx: &mut Tx<'_>, tasks: Vec<Task>) -> Result<()> {
+    if tx.tasks_where(|task| task.waiting().is_some()).len() + tasks.len() > MAX_WAITING {
+        return Err(Error::new(Code::BadFlag, format!("at most {MAX_WAITING} tasks can wait on one machine")));
+    }
+    for task in tasks {
+        let task = tx.put_task(task)?;
+        tx.log_step(&step(&task, QueueStepKind::Queued, ""))?;
+    }
+    Ok(())
+}

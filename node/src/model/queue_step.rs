@@ -1,0 +1,42 @@
+//! What the queues have done, for `digest`, the event log and plugins.
+
+use rove_runtime::prelude::*;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum QueueStepKind {
+    /// The task has been queued for work.
+    Queued,
+    Started,
+    /// Its commit has joined a landing queue.
+    Joined,
+    SentBack,
+    /// It is the attempt of its round that is to land.
+    Chosen,
+    Landed,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct QueueStep {
+    pub kind: QueueStepKind,
+    pub at: i64,
+    pub task: TaskId,
+    pub title: String,
+    pub repo: PathBuf,
+    /// The branch that it has joined or landed on, or a reason.
+    pub note: String,
+    /// The commit that has landed it.
+    pub commit: Option<String>,
+}
+
+/// The task that an `add-batch` has made for one title.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct BacklogTitle {
+    pub task: TaskId,
+    /// A digest of the section's text.
+    pub text: String,
+    /// The node that the task has started on.
+    pub started_on: Option<String>,
+    /// The commit that has landed it.
+    pub landed: Option<String>,
+}

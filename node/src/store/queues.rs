@@ -1,0 +1,143 @@
+//! The entries of the landing queues, the pause of the work queue, and the record of what both have done.
+
+use rove_runtime::operations::{self, Operation};
+use rove_runtime::prelude::*;
+use rusqlite::Connection;
+
+use super::{Store, Tx, parse, records, rows, serialize};
+use crate::model::landing_queue::Entry;
+use crate::model::{BacklogTitle, Event, QueueStep, Task};
+
+const STEPS_KEPT: i64 = 50_000;
+const TITLES_KEPT: i64 = 100_000;
+
+/// Open for as long as no waiting task may start.
+#[derive(Serialize, Deserialize)]
+struct Pause {}
+
+impl Operation for Pause {
+    const KIND: &'static str = "work-pause";
+
+    fn key(&self) -> String {
+        String::new()
+    }
+}
+
+pub(super) fn load_entries(connection: &Connection) -> Result<BTreeMap<TaskId, Arc<Entry>>> {
+    Ok(operations::all::<Entry>(connection)?.into_iter().map(|entry| (entry.task.clone(), Arc::new(entry))).collect())
+}
+
+pub(super) fn load_pause(connection: &Connection) -> Result<bool> {
+    Ok(!operations::all::<Pause>(connection)?.is_empty())
+}
+
+impl Tx<'_> {
+    pub(crate) fn set_paused(&mut self, is_paused: bool) -> Result<()> {
+        self.is_paused = Some(is_paused);
+        self.set_open(&Pause {}, is_paused)
+    }
+
+    pub(crate) fn is_paused(&self) -> bool {
+        self.is_paused.unwrap_or_else(|| self.cache.read().is_paused)
+    }
+
+    pub(crate) fn operation<O: Operation>(&self, key: &str) -> Result<Option<O>> {
+        operations::find(&self.sql, key)
+    }
+
+    pub(crate) fn entry(&self, task: &TaskId) -> Option<Entry> {
+        let found = self.entries.get(task).cloned().unwrap_or_else(|| self.cache.read().entries.get(task).cloned());
+        found.map(Arc::unwrap_or_clone)
+    }
+
+    pub(crate) fn entries_where(&self, test: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        let cache = self.cache.read();
+        let unchanged = cache.entries.values().filter(|entry| !self.entries.contains_key(&entry.task));
+        unchanged.chain(self.entries.values().flatten()).filter(|it| test(it)).map(|it| Entry::clone(it)).collect()
+    }
+
+    pub(crate) fn put_entry(&mut self, entry: Entry) -> Result<()> {
+        self.set_open(&entry, true)?;
+        self.entries.insert(entry.task.clone(), Some(Arc::new(entry)));
+        Ok(())
+    }
+
+    pub(crate) fn remove_entry(&mut self, task: &TaskId) -> Result<()> {
+        self.entries.insert(task.clone(), None);
+        self.close::<Entry>(task.as_str())
+    }
+
+    pub(crate) fn log_step(&mut self, step: &QueueStep) -> Result<()> {
+        let insert = "INSERT INTO queue_steps (at, record) VALUES (?, ?)";
+        self.sql.prepare_cached(insert)?.execute((step.at, serialize(step)?))?;
+        let too_old = self.sql.last_insert_rowid() - STEPS_KEPT;
+        self.sql.prepare_cached("DELETE FROM queue_steps WHERE seq <= ?")?.execute([too_old])?;
+        self.append(&Event::QueueStep { task: step.task.clone(), kind: step.kind, note: step.note.clone() })
+    }
+
+    /// Notes on each waiting task that `landed.task_id` has landed. `is_same_repo` says whose base has to hold it.
+    pub(crate) fn meet(&mut self, landed: &pb::Prerequisite, is_same_repo: impl Fn(&Task) -> bool) -> Result<()> {
+        let is_it = |edge: &pb::Prerequisite| edge.task_id == landed.task_id && !edge.landed;
+        for task in self.tasks_where(|task| task.waiting().is_some_and(|waiting| waiting.after.iter().any(is_it))) {
+            let is_same_repo = is_same_repo(&task);
+            self.update_task(&task.id, |task| {
+                let Some(waiting) = task.waiting_mut() else { return };
+                for edge in waiting.after.iter_mut().filter(|edge| is_it(edge)) {
+                    edge.landed = true;
+                    edge.commit = landed.commit.clone().filter(|_| is_same_repo);
+                    edge.is_on_remote = landed.is_on_remote && is_same_repo;
+                }
+                waiting.explain_afresh();
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Records that `commit` has landed a task in the checkout `repo`, for all that must outlive the task.
+    pub(crate) fn note_landed(&mut self, task: &str, repo: &Path, commit: &str) -> Result<()> {
+        let landed = pb::Prerequisite { task_id: task.into(), commit: Some(commit.into()), ..Default::default() };
+        self.change_backlog_title(&task.into(), |title| title.landed = Some(commit.to_owned()))?;
+        let repo_id = self.tasks_where(|it| it.checkout().repo == repo).iter().find_map(|it| it.repo_id.clone());
+        self.meet(&landed, |it| it.checkout().repo == repo || repo_id.is_some() && it.repo_id == repo_id)
+    }
+
+    pub(crate) fn backlog_titles(&self, repo: &Path) -> Result<HashMap<String, BacklogTitle>> {
+        let query = "SELECT title, record FROM backlog_titles WHERE repo = ?";
+        let found: Vec<(String, String)> = rows(&self.sql, query, [repo.to_string_lossy()])?;
+        found.into_iter().map(|(title, record)| Ok((title, parse(&record)?))).collect()
+    }
+
+    pub(crate) fn put_backlog_title(&mut self, repo: &Path, key: &str, title: &BacklogTitle) -> Result<()> {
+        let row = (repo.to_string_lossy(), key, title.task.as_str(), serialize(title)?);
+        self.sql.prepare_cached("REPLACE INTO backlog_titles VALUES (?, ?, ?, ?)")?.execute(row)?;
+        let too_old = self.sql.last_insert_rowid() - TITLES_KEPT;
+        Ok(self.sql.prepare_cached("DELETE FROM backlog_titles WHERE rowid <= ?")?.execute([too_old]).map(drop)?)
+    }
+
+    /// Does nothing for a task that no backlog has made.
+    pub(crate) fn change_backlog_title(&mut self, task: &TaskId, change: impl FnOnce(&mut BacklogTitle)) -> Result<()> {
+        let query = "SELECT record FROM backlog_titles WHERE task = ?";
+        let Some(mut title) = records(&self.sql, query, [task.as_str()])?.pop() else { return Ok(()) };
+        change(&mut title);
+        let row = (serialize(&title)?, task.as_str());
+        Ok(self.sql.execute("UPDATE backlog_titles SET record = ? WHERE task = ?", row).map(drop)?)
+    }
+}
+
+impl Store {
+    /// The entries that pass `test`, in the order that they joined their queues.
+    pub(crate) fn entries(&self, test: impl Fn(&Entry) -> bool) -> Vec<Arc<Entry>> {
+        let mut found: Vec<_> = self.read(|cache| cache.entries.values().filter(|it| test(it)).cloned().collect());
+        found.sort_by(|one, other| (one.since, &one.place).cmp(&(other.since, &other.place)));
+        found
+    }
+
+    pub(crate) fn entry(&self, task: &str) -> Option<Arc<Entry>> {
+        self.read(|cache| cache.entries.get(task).cloned())
+    }
+
+    /// Oldest first.
+    pub(crate) async fn queue_steps(&self, since: i64) -> Result<Vec<QueueStep>> {
+        self.select("SELECT record FROM queue_steps WHERE at >= ? ORDER BY seq", [since]).await
+    }
+}
