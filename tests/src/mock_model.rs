@@ -136,6 +136,7 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>, replies: &RwLock<()>) -> i
     let habit = state.lock().expect("no connection panics").habit.clone();
     let reply =
         prompt.as_ref().map_or_else(|| Reply::Say("Done.".into()), |text| reply_to(&format!("{text}\n{habit}")));
+    let reply = prompt.as_ref().and_then(|prompt| mend(prompt, &request)).unwrap_or(reply);
     let reply = directed(&request, &mut state.lock().expect("no connection panics")).unwrap_or(reply);
     let cue = state.lock().expect("no connection panics").cue.clone();
     let cue = cue.filter(|(word, ..)| prompt.as_ref().is_some_and(|text| text.contains(word)));
@@ -171,6 +172,22 @@ fn serve(mut stream: TcpStream, state: &Mutex<State>, replies: &RwLock<()>) -> i
         io::copy(&mut stream, &mut io::sink())?;
     }
     Ok(())
+}
+
+/// Answers a queue's prompt with the `mend:` line of an earlier one.
+fn mend(prompt: &str, request: &Value) -> Option<Reply> {
+    fn find(value: &Value) -> Option<&str> {
+        match value {
+            Value::String(text) => script::mends(text).next(),
+            Value::Array(items) => items.iter().find_map(find),
+            Value::Object(fields) => fields.values().find_map(find),
+            _ => None,
+        }
+    }
+    let command = find(request).filter(|_| prompt.contains("[ROVE QUEUE]"))?;
+    let plain: String =
+        prompt.chars().map(|letter| if letter.is_ascii_alphanumeric() { letter } else { ' ' }).collect();
+    Some(Reply::Run { command: format!("export PROMPT='{plain}'; {command}"), needs_approval: false })
 }
 
 fn directed(request: &Value, state: &mut State) -> Option<Reply> {

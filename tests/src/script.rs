@@ -33,8 +33,8 @@ pub fn steps(prompt: &str) -> impl Iterator<Item = Step<'_>> {
     })
 }
 
-/// The commands of `mend: COMMAND` lines. The scripted engine runs them each time that a queue prompts it later, with
-/// that prompt in `$PROMPT`.
+/// The commands of `mend: COMMAND` lines. An engine runs them each time that a queue prompts it later, with that
+/// prompt in `$PROMPT`. The mock model runs only the first, and keeps only the prompt's letters and digits.
 pub fn mends(prompt: &str) -> impl Iterator<Item = &str> {
     prompt.lines().filter_map(|line| line.strip_prefix("mend:"))
 }

@@ -35,7 +35,8 @@ pub(crate) async fn serve(service: HubService, listener: UnixListener) -> Result
     let services = Routes::new(pb::hub_server::HubServer::new(service))
         .add_service(pb::terminal_server::TerminalServer::new(service))
         .add_service(pb::exec_server::ExecServer::new(service))
-        .add_service(pb::logs_server::LogsServer::new(service));
+        .add_service(pb::logs_server::LogsServer::new(service))
+        .add_service(pb::passage_server::PassageServer::new(service));
     rpc::serve(listener, services, move |incoming| service.hub.answer(incoming, None)).await
 }
 
@@ -46,8 +47,12 @@ impl HubService {
 
     async fn registered(self, alias: &str) -> Result<Arc<Link>> {
         let link = self.hub.fleet.machine(alias).await?;
-        let message = "`local` is this machine, which is not one of the registered ones";
-        if link.is_local() { Err(Error::new(Code::UnknownMachine, message)) } else { Ok(link) }
+        let message = match &link.route {
+            None => "`local` is this machine, which is not one of the registered ones".to_owned(),
+            Some(Route::Beyond { through, alias }) => format!("{alias} is registered on {through}, and not here"),
+            Some(_) => return Ok(link),
+        };
+        Err(Error::new(Code::UnknownMachine, message))
     }
 
     /// Adds a machine, or opens the link to a registered one with a person's help.
@@ -171,6 +176,9 @@ impl pb::hub_server::Hub for HubService {
 
     async fn drain(&self, request: Request<pb::DrainRequest>) -> Reply<pb::Machine> {
         let link = self.hub.fleet.machine(&request.get_ref().alias).await?;
+        if link.is_beyond() {
+            self.registered(&link.alias).await?;
+        }
         self.drains.set(&link, request.get_ref().drained).await?;
         Ok(Response::new(self.describe(link).await?))
     }

@@ -8,6 +8,7 @@ mod json;
 mod logs;
 pub(crate) mod mcp;
 mod metrics;
+mod passage;
 mod prelude;
 mod socket;
 pub(crate) mod startup;

@@ -35,6 +35,7 @@ pub async fn run(home: Home) -> Result<()> {
     fleet.subscribe(move |link, connection| field_notes::keep_current(fleet, link, connection));
     fleet.subscribe(move |link, connection| github_account::share_sign_ins(fleet, link, connection));
     fleet.subscribe(move |link, connection| queues.follow(link, connection));
+    fleet.subscribe(move |link, _| fleet.keep_looking_beyond(link));
     let recovery = Recovery::default()
         .on(move |plan| ready(mover.finish(plan)))
         .on(move |worktree| ready(remote_workspaces.settle(worktree)))

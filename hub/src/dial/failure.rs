@@ -122,7 +122,7 @@ impl DialFailure {
                 "Check that `rove node proxy` starts when run over ssh on that machine. If the machine is registered \
                  and its rove is broken, run {upgrade}."
             ),
-            (DialStage::Proxy, Route::Via { .. }) => {
+            (DialStage::Proxy, _) => {
                 "The command has to run the arguments added to it, pass its input on, and use no terminal. \
                  To have none added, end it with `rove node proxy`."
                     .into()

@@ -12,7 +12,9 @@ mod stderr_tail;
 mod via;
 
 use rove_runtime::prelude::*;
+use rove_runtime::ssh_agent;
 
+use failure::DialFailure;
 pub(crate) use failure::{DialFault, LinkError};
 pub(crate) use install::Install;
 pub(crate) use pipe::Pipe;
@@ -38,10 +40,15 @@ impl DialOptions {
 }
 
 /// Runs `rove node proxy` at the far end of a route. Dropping the future ends every process that it started.
+/// The ssh config and agent in `options` are filled in here.
 pub(crate) async fn dial(home: &Home, route: &Route, options: DialOptions) -> Result<Pipe, LinkError> {
+    let config_file = Settings::read(home).await?.get(settings::SSH_CONFIG_FILE)?;
+    let agent_socket = ssh_agent::choose(home, None, None, ssh_agent::Check::Answers).await;
+    let options = DialOptions { config_file, agent_socket, ..options };
     let opened = match route {
         Route::Ssh(target) => ssh::open(home, target, &options).await,
         Route::Via { via } => via::open(via, &options).await,
+        Route::Beyond { through, .. } => Err(DialFailure::CannotRun(format!("only {through} can dial it"))),
     };
     let mut pipe = opened.map_err(|failure| failure.into_error(route, &options))?;
     if let Some(install) = &options.install {

@@ -13,6 +13,12 @@ pub(crate) enum Route {
         via: String,
     },
     Ssh(SshTarget),
+    /// The machine that the registered machine `through` knows as `alias`.
+    #[serde(skip)]
+    Beyond {
+        through: String,
+        alias: String,
+    },
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,6 +64,7 @@ impl Display for Route {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let SshTarget { host, user, port, .. } = match self {
             Self::Via { via } => return formatter.write_str(via),
+            Self::Beyond { through, alias } => return write!(formatter, "{alias}, through {through}"),
             Self::Ssh(target) => target,
         };
         if let Some(user) = user {

@@ -98,7 +98,12 @@ pub(crate) async fn on_one(call: &Call, request: &AddRequest, link: &Arc<Link>) 
 /// Plans for `--machine auto`. A machine that turns out to be unfit is ruled out, and the round is placed
 /// again.
 pub(crate) async fn by_load(call: &Call, request: &AddRequest) -> Result<(Vec<AddPart>, Vec<Booking>), Unplaced> {
-    let most = MAX_PER_MACHINE * if request.together { 1 } else { 1 + call.fleet.remotes().await?.len() };
+    let most = MAX_PER_MACHINE
+        * if request.together {
+            1
+        } else {
+            1 + call.fleet.remotes().await?.iter().filter(|link| !link.is_beyond()).count()
+        };
     let attempts: Vec<_> =
         request.attempts(most)?.into_iter().map(|engine| (!request.worktree_only).then_some(engine)).collect();
     let mut engines: Vec<_> = attempts.iter().flatten().map(ToString::to_string).collect();

@@ -18,7 +18,7 @@ pub(crate) async fn examine(fleet: &'static Fleet, request: pb::ExamineMachineRe
     let transport = match link.route {
         None => "node",
         Some(Route::Ssh(_)) => "ssh",
-        Some(Route::Via { .. }) => "link",
+        Some(Route::Via { .. } | Route::Beyond { .. }) => "link",
     };
     let mut failed = None;
     loop {

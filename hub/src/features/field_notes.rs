@@ -16,7 +16,7 @@ struct NoteSources {
 
 /// Subscribes to a link, and never returns.
 pub(crate) async fn keep_current(fleet: &'static Fleet, link: Arc<Link>, connection: Arc<Connection>) -> tonic::Status {
-    if link.is_local() {
+    if link.is_local() || link.is_beyond() {
         return pending().await;
     }
     let mut changed = fleet.changed.subscribe();

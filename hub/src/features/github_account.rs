@@ -55,8 +55,8 @@ pub(crate) async fn share_sign_ins(fleet: &'static Fleet, link: Arc<Link>, local
 }
 
 async fn share(fleet: &'static Fleet, setup: &pb::GhSetup) -> Result<()> {
-    let (apply, machines) = (read_token(setup).await?, fleet.opened_remotes().await?);
-    let online = machines.iter().filter(|link| link.is_online());
+    let (apply, machines) = (read_token(setup).await?, fleet.own_machines().await?);
+    let online = machines[1..].iter().filter(|link| link.is_online());
     join_all(online.map(async |link| {
         if let Err(cause) = offer(link, &apply).await {
             tracing::warn!(machine = link.alias, "did not get the GitHub account: {cause}");

@@ -10,7 +10,6 @@ use rove_proto::table::Verb;
 use rove_proto::wire;
 use rove_runtime::daemon::{Daemon, Inherit};
 use rove_runtime::prelude::*;
-use rove_runtime::ssh_agent;
 use tonic::transport::Channel;
 
 use crate::dial::{DialOptions, LinkError, Route, dial};
@@ -25,7 +24,7 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    /// `route` is `None` for this machine. The ssh config and agent in `options` are filled in here.
+    /// `route` is `None` for this machine.
     pub(crate) async fn open(home: &Home, route: Option<&Route>, options: DialOptions) -> Result<Self, LinkError> {
         let (channel, closed, code) = match route {
             None => {
@@ -33,13 +32,20 @@ impl Connection {
                 (rpc::channel(socket, Dialled::Locally).await, pending().boxed(), Code::BadDaemon)
             }
             Some(route) => {
-                let config_file = Settings::read(home).await?.get(settings::SSH_CONFIG_FILE)?;
-                let agent_socket = ssh_agent::choose(home, None, None, ssh_agent::Check::Answers).await;
-                let pipe = dial(home, route, DialOptions { config_file, agent_socket, ..options }).await?;
+                let pipe = dial(home, route, options).await?;
                 let closed = pipe.closed().boxed();
                 (rpc::channel(pipe, Dialled::Remotely).await, closed, Code::MachineUnreachable)
             }
         };
+        Self::greet(channel, closed, code).await
+    }
+
+    /// `code` is that of the error if the node stays silent.
+    pub(super) async fn greet(
+        channel: Result<Channel>,
+        closed: BoxFuture<'static, String>,
+        code: Code,
+    ) -> Result<Self, LinkError> {
         let silent = |cause: &str| Error::new(code, format!("the node did not answer: {cause}"));
         let channel = channel.map_err(|error| silent(&error.message))?;
         let hello = timeout(HELLO_TIMEOUT, NodeClient::new(channel.clone()).hello(pb::HelloRequest {})).await;
@@ -61,6 +67,10 @@ impl Connection {
 
     pub(crate) fn move_steps(&self) -> pb::handover_client::HandoverClient<Channel> {
         pb::handover_client::HandoverClient::new(self.channel.clone()).max_decoding_message_size(usize::MAX)
+    }
+
+    pub(super) fn passage(&self) -> pb::passage_client::PassageClient<Channel> {
+        pb::passage_client::PassageClient::new(self.channel.clone())
     }
 
     pub(crate) fn queues(&self) -> pb::queue_steps_client::QueueStepsClient<Channel> {

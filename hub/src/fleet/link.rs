@@ -80,6 +80,11 @@ impl Link {
         self.route.is_none()
     }
 
+    /// Whether only a queue's machine has registered it. Its tasks are followed here, but it is given nothing unasked.
+    pub(crate) fn is_beyond(&self) -> bool {
+        matches!(self.route, Some(Route::Beyond { .. }))
+    }
+
     /// The alias as replies show it, which is none for this machine.
     pub(crate) fn remote_alias(&self) -> Option<String> {
         (!self.is_local()).then(|| self.alias.clone())

@@ -9,7 +9,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::{Connection, Fleet, Link};
-use crate::dial::LinkError;
+use crate::dial::{LinkError, Route};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -77,11 +77,14 @@ impl Link {
         }
     }
 
-    async fn dial_after(&self, fleet: &Fleet, pause: Duration) -> Result<Connection, LinkError> {
+    async fn dial_after(&self, fleet: &'static Fleet, pause: Duration) -> Result<Connection, LinkError> {
         if !pause.is_zero() {
             let _ = timeout(pause, self.wanted.notified()).await;
         }
-        (fleet.dialer)(self).await
+        match &self.route {
+            Some(Route::Beyond { through, alias }) => fleet.dial_beyond(through, alias).await,
+            _ => (fleet.dialer)(self).await,
+        }
     }
 
     /// Follows the node until the connection is lost, and returns the cause.

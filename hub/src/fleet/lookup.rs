@@ -5,6 +5,10 @@ use rove_runtime::prelude::*;
 use super::mirror::FilesAt;
 use super::{Fleet, LOCAL, Link};
 
+async fn wait_for_new(links: &[Arc<Link>]) {
+    join_all(links.iter().filter(|link| link.status().drops == 0).map(|link| link.opened())).await;
+}
+
 impl Fleet {
     fn with_local(&'static self, remotes: impl IntoIterator<Item = Arc<Link>>) -> Vec<Arc<Link>> {
         [self.local().clone()].into_iter().chain(remotes).collect()
@@ -23,8 +27,15 @@ impl Fleet {
     /// The other machines, after a short wait for those that are being linked for the first time.
     pub(crate) async fn opened_remotes(&'static self) -> Result<Vec<Arc<Link>>> {
         let remotes = self.remotes().await?;
-        join_all(remotes.iter().filter(|link| link.status().drops == 0).map(|link| link.opened())).await;
+        wait_for_new(&remotes).await;
         Ok(remotes)
+    }
+
+    /// The machines that may be given work or secrets unasked: this one, and those that are registered here.
+    pub(crate) async fn own_machines(&'static self) -> Result<Vec<Arc<Link>>> {
+        let own: Vec<_> = self.remotes().await?.into_iter().filter(|link| !link.is_beyond()).collect();
+        wait_for_new(&own).await;
+        Ok(self.with_local(own))
     }
 
     /// This machine, and then [`Self::opened_remotes`].

@@ -6,6 +6,7 @@ mod link;
 mod link_loop;
 mod lookup;
 mod mirror;
+mod passage;
 pub(crate) mod registry;
 mod repo_ids;
 pub(crate) mod resend;

@@ -17,6 +17,9 @@ struct SavedMachine {
     added_at: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     imported_from: Option<String>,
+    /// The machines that it has registered, by its own aliases. Set once tasks have been queued on it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    beyond: Option<BTreeMap<String, MachineIdentity>>,
 }
 
 /// A machine behind `--via`, as an import compares it with what its scheduler lists.
@@ -35,12 +38,12 @@ pub fn aliases(settings: &Settings) -> Result<Vec<String>> {
 pub fn piped_machines(settings: &Settings) -> Result<BTreeMap<String, PipedMachine>> {
     let piped = |(alias, SavedMachine { route, identity, imported_from, .. })| match route {
         Route::Via { via } => Some((alias, PipedMachine { via, imported_from, node_id: identity.node_id })),
-        Route::Ssh(_) => None,
+        Route::Ssh(_) | Route::Beyond { .. } => None,
     };
     Ok(saved(settings)?.into_iter().filter_map(piped).collect())
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 struct MachineIdentity {
     hostname: Option<String>,
@@ -50,6 +53,22 @@ struct MachineIdentity {
 
 fn saved(settings: &Settings) -> Result<BTreeMap<String, SavedMachine>> {
     settings.get(settings::MACHINES.read_as())
+}
+
+/// How each machine is reached, and its host's name. A node is linked once, and directly where that can be.
+fn routes(saved: BTreeMap<String, SavedMachine>) -> BTreeMap<String, (Route, Option<String>)> {
+    let mut nodes: HashSet<_> = saved.values().filter_map(|machine| machine.identity.node_id.clone()).collect();
+    let mut routes = BTreeMap::new();
+    for (through, machine) in saved {
+        for (alias, identity) in machine.beyond.unwrap_or_default() {
+            if identity.node_id.is_none_or(|node| nodes.insert(node)) {
+                let name = format!("{through}/{alias}");
+                routes.insert(name, (Route::Beyond { through: through.clone(), alias }, identity.hostname));
+            }
+        }
+        routes.insert(through, (machine.route, machine.identity.hostname));
+    }
+    routes
 }
 
 /// The saved machines, less the one that an import replaces.
@@ -82,16 +101,21 @@ impl Fleet {
         links: &mut BTreeMap<String, Arc<Link>>,
         saved: BTreeMap<String, SavedMachine>,
     ) -> Result<()> {
+        let routes = routes(saved);
         let is_outdated =
-            |alias: &String, link: &mut Arc<Link>| saved.get(alias).map(|saved| &saved.route) != link.route.as_ref();
-        for (_, link) in links.extract_if(.., is_outdated) {
+            |alias: &String, link: &mut Arc<Link>| routes.get(alias).map(|(route, _)| route) != link.route.as_ref();
+        let outdated: Vec<_> = links.extract_if(.., is_outdated).map(|(_, link)| link).collect();
+        for link in &outdated {
             link.end();
             self.changed.send_replace(());
         }
-        for (alias, SavedMachine { route, identity, .. }) in saved {
+        for link in outdated.iter().filter(|link| link.is_beyond()) {
+            self.forget(&link.alias).await?;
+        }
+        for (alias, (route, hostname)) in routes {
             if let Entry::Vacant(slot) = links.entry(alias.clone()) {
                 let known = self.store.mirror(&alias).await?;
-                slot.insert(Link::new(&alias, Some(route), identity.hostname, known).start(self, None));
+                slot.insert(Link::new(&alias, Some(route), hostname, known).start(self, None));
             }
         }
         Ok(())
@@ -118,8 +142,8 @@ impl Fleet {
         let alias = alias.unwrap_or_else(|| hostname.clone());
         let identity =
             MachineIdentity { hostname: Some(hostname.clone()), home_dir: Some(home_dir), node_id: Some(node_id) };
-        let entry =
-            SavedMachine { route: route.clone(), identity, added_at: Some(time::iso(time::now())), imported_from };
+        let added_at = Some(time::iso(time::now()));
+        let entry = SavedMachine { route: route.clone(), identity, added_at, imported_from, beyond: None };
         let name = alias.clone();
 
         let mut links = self.remotes.lock().await;
@@ -145,8 +169,51 @@ impl Fleet {
         Settings::edit(&self.home, move |settings| edit_entries(settings, |entries| drop(entries.shift_remove(&name))))
             .await?;
         self.remotes().await?;
-        self.store.set_drained(&alias, false).await?;
-        self.store.update_mirror(&alias, pb::TaskChanges { complete: true, ..Default::default() }).await
+        self.forget(&alias).await
+    }
+
+    async fn forget(&self, alias: &str) -> Result<()> {
+        self.store.set_drained(alias, false).await?;
+        self.store.update_mirror(alias, pb::TaskChanges { complete: true, ..Default::default() }).await
+    }
+
+    /// The machines that are registered here, as another hub is told of them.
+    pub(crate) async fn neighbours(&self) -> Result<Vec<pb::Neighbour>> {
+        let describe = |(alias, SavedMachine { identity, .. })| pb::Neighbour {
+            alias,
+            node_id: identity.node_id,
+            hostname: identity.hostname,
+        };
+        Ok(saved(&Settings::read(&self.home).await?)?.into_iter().map(describe).collect())
+    }
+
+    async fn saved_beyond(&self, through: &str) -> Option<BTreeMap<String, MachineIdentity>> {
+        saved(&Settings::read(&self.home).await.ok()?).ok()?.remove(through)?.beyond
+    }
+
+    pub(super) async fn looks_beyond(&self, through: &str) -> bool {
+        self.saved_beyond(through).await.is_some()
+    }
+
+    /// They are saved, so that their tasks are still listed while `through` is down.
+    pub(super) async fn save_beyond(&'static self, through: &str, machines: Vec<pb::Neighbour>) -> Result<()> {
+        let own = self.local().node_id().await?;
+        let is_wanted = |it: &pb::Neighbour| it.node_id() != own && check_alias(&it.alias, &BTreeMap::new()).is_ok();
+        let describe =
+            |pb::Neighbour { alias, node_id, hostname }| (alias, MachineIdentity { hostname, node_id, home_dir: None });
+        let beyond: BTreeMap<_, _> = machines.into_iter().filter(is_wanted).map(describe).collect();
+        if self.saved_beyond(through).await.as_ref() == Some(&beyond) {
+            return Ok(());
+        }
+        let through = through.to_owned();
+        Settings::edit(&self.home, move |settings| {
+            edit_entries(settings, |entries| {
+                if let Some(entry) = entries.get_mut(&through).and_then(|entry| entry.as_object_mut()) {
+                    entry.insert("beyond".to_owned(), json!(beyond));
+                }
+            })
+        })
+        .await
     }
 }
 

@@ -147,6 +147,17 @@ fn named(id: &str) -> Option<Protocol> {
 }
 
 impl Engine {
+    /// Says what would have the engine stop for a person before it can commit, as far as these settings tell.
+    pub fn unattended_warning(&self, settings: &Settings) -> Result<Option<String>> {
+        let is_confined = self.protocol == Protocol::Codex && crate::adapters::codex::has_usual_sandbox(&self.command);
+        let setting = settings::CODEX_ALLOW_GIT_WRITES;
+        let warning = format!(
+            "Codex will stop to ask before it commits; on each machine that may run it, run: rove config set {} true",
+            setting.key()
+        );
+        Ok((is_confined && !settings.get(setting)?).then_some(warning))
+    }
+
     /// Pins the model and the effort. Fails if the engine does not support them.
     pub fn pin(&self, model: Option<String>, effort: Option<String>) -> Result<EnginePin> {
         let facts = self.protocol.facts();

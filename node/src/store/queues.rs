@@ -93,6 +93,19 @@ impl Tx<'_> {
         Ok(())
     }
 
+    /// Has the tasks that still wait for `old` wait for `new`.
+    pub(crate) fn replace_prerequisite(&mut self, old: &TaskId, new: &TaskId) -> Result<()> {
+        let is_it = |edge: &pb::Prerequisite| edge.task_id == old.as_str() && !edge.landed;
+        for task in self.tasks_where(|task| task.waiting().is_some_and(|waiting| waiting.after.iter().any(is_it))) {
+            self.update_task(&task.id, |task| {
+                let Some(waiting) = task.waiting_mut() else { return };
+                waiting.after.iter_mut().filter(|edge| is_it(edge)).for_each(|edge| edge.task_id = new.to_string());
+                waiting.explain_afresh();
+            })?;
+        }
+        Ok(())
+    }
+
     /// Records that `commit` has landed a task in the checkout `repo`, for all that must outlive the task.
     pub(crate) fn note_landed(&mut self, task: &str, repo: &Path, commit: &str) -> Result<()> {
         let landed = pb::Prerequisite { task_id: task.into(), commit: Some(commit.into()), ..Default::default() };

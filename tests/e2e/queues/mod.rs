@@ -3,9 +3,11 @@
 mod backlogs;
 mod elsewhere;
 mod landing;
+mod overnight;
 mod patience;
 mod publishing;
 mod pushing;
+mod real_project;
 mod rounds;
 mod waiting;
 

@@ -1,1 +1,97 @@
-//! x
+//! Time limits, retries, and agents that stop too early.
+
+use rove_tests::*;
+
+use super::*;
+
+#[test]
+fn an_agent_that_works_too_long_is_ended_and_can_be_told_to_go_on() {
+    let here = machine_with_check();
+    let task = here.add("--queue --land --time-limit 2s", "mend: echo done >a && git add a && git commit -qm A\nhold:");
+
+    let job = wait_for_reason(&task, "stuck", "time limit of 2s");
+
+    wait::until("its engine has ended", || task.get()["running"] == false);
+    assert_has(&situation(&here, &task), json!({"group": "waiting-on-you"}));
+    assert_eq!(task.diary("start").len(), 1);
+    here.follow(&job).words("--time-limit 1h").ok();
+    wait_until_landed(&here, [&task]);
+}
+
+#[test]
+fn queued_work_has_limits_by_default_and_other_work_has_none() {
+    let here = Machine::new();
+    assert_has(&here.add("--queue", "hold:").record(), json!({"job": {"timeLimitMs": 7_200_000, "retries": 2}}));
+    assert_has(&here.add("--retries 1", "hold:").record(), json!({"job": {"timeLimitMs": null, "retries": 1}}));
+    assert_eq!(here.add("", "hold:").record()["job"], Value::Null);
+}
+
+#[test]
+fn an_engine_that_crashes_is_started_again_until_its_retries_are_used() {
+    let here = machine_with_check();
+    let once = here.add("--queue --land", "mend: echo done >a && git add a && git commit -qm A\nexit: 3");
+    let line = quote("sh -c 'echo started >>\"$HOME/starts\"; sleep 0.3; echo out of cheese; exit 3'");
+    let always = here.add(format!("--queue --land --retries 1 --command {line}"), "Go");
+
+    wait_until_landed(&here, [&once]);
+    let job = wait_for_reason(&always, "stuck", "out of cheese, in each of 2 tries");
+
+    assert_eq!((once.diary("start").len(), job["retriesUsed"].as_u64()), (2, Some(1)));
+    assert_eq!(here.checkout("").read("starts").lines().count(), 2);
+}
+
+#[test]
+fn a_refused_key_is_not_tried_again() {
+    let here = Machine::new();
+    let task = here.add("--queue", "hold:");
+    wait_for_phase(&task, "working");
+    task.prompts(1);
+
+    task.fail_with(json!({"failure": "auth", "note": "the key is wrong"}));
+
+    assert_has(&wait_for_reason(&task, "stuck", "the key is wrong"), json!({"retriesUsed": 0}));
+}
+
+#[test]
+fn uncommitted_work_is_asked_for_once() {
+    let here = machine_with_check();
+    let obliging = here.add("--queue --land", "run: echo work >a\nmend: git add a && git commit -qm A");
+    let stubborn = ["--queue --land", "--queue"]
+        .map(|flags| here.add(flags, &format!("{}\nrun: echo more >b", script::commit("b"))));
+
+    wait_until_landed(&here, [&obliging]);
+
+    for task in stubborn {
+        wait_for_reason(&task, "stuck", "although it was asked to commit");
+        let prompts = task.prompts(2);
+        assert!(prompts.len() == 2 && prompts[1].contains("uncommitted changes"), "{prompts:?}");
+    }
+    assert!(!here.repo().has("b"));
+}
+
+#[test]
+fn a_task_with_nothing_to_land_is_not_started_again() {
+    let here = machine_with_check();
+    let undone = format!("{}\nrun: git revert --no-edit HEAD", script::commit("a"));
+    let tasks = ["Think about it", "exit: 0", &undone].map(|prompt| here.add("--queue --land", prompt));
+    let later = here.add("--queue --land", &script::commit("b"));
+
+    wait_until_landed(&here, [&later]);
+
+    for task in tasks {
+        wait_for_reason(&task, "stuck", "nothing to land");
+        assert_eq!((task.diary("start").len(), task.prompts(1).len()), (1, 1));
+    }
+}
+
+#[test]
+fn a_program_that_runs_once_is_started_again_with_its_task_and_the_verdict() {
+    let here = machine_with_check();
+    let script = r#"case $1 in *'| bad is here'*) git rm -q bad; echo "$1" >told;; *) echo x >bad;; esac; git add .; git commit -qm Work"#;
+    let agent = here.write_script("agent", script);
+
+    let task = here.add(format!("--queue --land --command {}", quote(agent)), "Do the thing");
+
+    wait_until_landed(&here, [&task]);
+    assert!(here.repo().read("told").starts_with("Do the thing\n\n[ROVE QUEUE]"));
+}

@@ -1,1 +1,67 @@
-//! x
+//! `--publish`, and tasks that begin with a GitHub issue.
+
+use rove_tests::*;
+
+use super::*;
+
+fn on_github() -> (Machine, FakeGithub, Checkout) {
+    let here = machine_with_check();
+    let github = FakeGithub::start(&here);
+    crate::pulls::join(&here, &github, GhBuild::Debian);
+    let hosted = github.host("acme/app", &here.repo());
+    here.repo().git("config remote.origin.fetch +refs/heads/*:refs/remotes/origin/*");
+    (here, github, hosted)
+}
+
+#[test]
+fn a_published_task_lands_when_github_merges_it_and_only_then_its_dependant_starts() {
+    let (here, github, _) = on_github();
+    here.repo().commit("unpushed", "mine");
+    let task = here.add("--queue --publish --strategy squash", &script::commit("a"));
+    let dependant = here.add(format!("--publish --after {task}"), "run: git mv a b && git commit -qm B");
+
+    wait_for_reason(&task, "landing", "is left to GitHub");
+    assert_eq!(github.auto_merge(1).as_deref(), Some("SQUASH"));
+    assert!(!task.worktree().has("unpushed"));
+    wait_for_phase(&dependant, "waiting");
+    let merged = github.finish_auto_merge(1);
+
+    wait_until_landed(&here, [&task]);
+    assert_has(&task.record(), json!({"landed": {"on": "main", "commit": merged}}));
+    wait_for_phase(&dependant, "landing");
+    assert!(dependant.worktree().has("b"));
+    github.close_pull(2);
+    wait_for_reason(&dependant, "stuck", "closed without a merge");
+}
+
+#[test]
+fn a_change_of_roves_own_files_is_published_only_with_approval_and_a_refusal_is_shown() {
+    let (here, github, _) = on_github();
+    github.set_merge_rules(MergeRules { allows_auto_merge: false, ..MergeRules::default() });
+    let task = here.add("--publish", &script::commit(".rove/init.sh"));
+
+    let job = wait_for_reason(&task, "stuck", "only a person may let land");
+    assert_eq!(github.pulls(), json!([]));
+    here.follow(&job).ok();
+
+    let job = wait_for_reason(&task, "stuck", "Auto merge is not allowed");
+    github.set_merge_rules(MergeRules::default());
+    here.follow(&job).ok();
+    wait_for_phase(&task, "landing");
+    assert!(github.auto_merge(1).is_some());
+}
+
+#[test]
+fn an_issue_can_be_queued_and_landed() {
+    let (here, github, _) = on_github();
+    here.rove("plugin install issues").succeeds();
+    github.open_issue("acme/app", "stranger", "It is broken", "Please mend it.");
+    let agent = here.write_script("agent", "echo \"$1\" >a; git add a; git commit -qm Mend");
+    here.set("engineCommand.scripted", &quote(agent));
+
+    let task = here.task(&here.api("workitem-start --repo . --number 1 --queue --land").ok());
+
+    wait_until_landed(&here, [&task]);
+    assert_mentions(here.repo().read("a"), "> Please mend it.");
+    assert_has(&task.record(), json!({"title": "It is broken", "linkedWorkItem": {"number": 1}}));
+}

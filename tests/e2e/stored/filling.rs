@@ -7,7 +7,7 @@ use rove_tests::*;
 
 use super::STORES;
 use super::dump::{dump, open, texts};
-use crate::{delegation, routines, webhooks};
+use crate::{delegation, queues, routines, webhooks};
 
 pub(super) fn fill(fixture: &Path) {
     let here = Machine::new();
@@ -23,6 +23,7 @@ pub(super) fn fill(fixture: &Path) {
     add_each_backend(&here);
     follow_a_pull(&here, &github);
     work_unattended(&here);
+    work_the_queues(&here);
     delegate(&here);
     let talker = here.add("--title Talker --command claude --model sonnet", "Say hello");
     talker.wait_for_state("turn_complete");
@@ -111,6 +112,18 @@ fn work_unattended(here: &Machine) {
     here.write("probe/rove-plugin.toml", format!("id = 'probe'\nname = 'Probe'\nversion = '1'\n{hook}"));
     here.rove("plugin link ../probe").succeeds();
     here.api("issue-create --repo . --title Later --body Details").ok();
+}
+
+/// Leaves a task that has landed, one that awaits approval, and one that waits for that.
+fn work_the_queues(here: &Machine) {
+    here.new_repo("queued", "").commit(".rove/check.sh", "true\n");
+    let (easy, risky) = (script::commit("a"), script::commit(".rove/init.sh"));
+    let backlog = here.write("backlog.md", format!("## Easy\n{easy}\n\n## Risky\n{risky}\n\n## Last\nAfter: Risky\n"));
+    let added = here.api("add-batch --repo ../queued --land").flag("file", backlog.display()).ok();
+    for (row, phase) in added["tasks"].items().iter().zip(["landed", "stuck", "blocked"]) {
+        queues::wait_for_phase(&here.task(row), phase);
+    }
+    here.api("work-pause").ok();
 }
 
 fn delegate(here: &Machine) {

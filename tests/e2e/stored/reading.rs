@@ -61,6 +61,8 @@ pub(super) fn read_back(fixture: &Path) -> Value {
     }
     replies["active"] = here.api("list").ok()["activeTaskId"].take();
     replies["drained"] = here.machines().row("alias", "c")["drained"].clone();
+    replies["work"] = here.api("work-queue").ok()["queues"].take();
+    replies["landing"] = here.api("land-queue").ok()["queues"].take();
     replies["notes"] = here.api("note-list --repo .").ok()["notes"].take();
     replies["routines"] = here.api("routine-list").ok()["automations"].take();
     let runs = |id| here.api("routine-runs").flag("id", id).ok();

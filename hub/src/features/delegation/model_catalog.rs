@@ -32,7 +32,7 @@ impl ModelCatalog {
                 format!("{id:?} in the setting delegation.models begins with none of anthropic/, openai/ and local/");
             return Err(Error::new(Code::BadSettings, message));
         }
-        let links: Vec<_> = fleet.opened_machines().await?;
+        let links: Vec<_> = fleet.own_machines().await?;
         let obstacle = async |provider: Provider| {
             let requirements = pb::SandboxRequirements { provider: Some(provider.into()), engines: Vec::new() };
             let answers = join_all(links.iter().map(|link| examine_sandbox(link, &requirements))).await;

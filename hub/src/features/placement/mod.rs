@@ -52,7 +52,7 @@ impl FleetSnapshot {
     /// With a `repo`, machines that have it are preferred.
     pub(crate) async fn take(fleet: &'static Fleet, repo: Option<&RepoIdentity>, allow_fork: bool) -> Result<Self> {
         fleet.local().first_attempt().await;
-        let links = fleet.opened_machines().await?;
+        let links = fleet.own_machines().await?;
         let _ = timeout(VITALS_TIMEOUT, join_all(links.iter().map(|link| current_vitals(link)))).await;
         let drained = fleet.store.drained().await?;
         let describe = |link: &Arc<Link>| candidate(link, drained.contains(&link.alias), repo, allow_fork);

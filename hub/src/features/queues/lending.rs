@@ -40,7 +40,7 @@ impl Queues {
                 let (candidate, _) =
                     placement::candidate(link, scene.drained.contains(&link.alias), Some(&identity), false);
                 let has_room = self.rooms.lock().get(&link.alias).is_some_and(|room| room.free > 0);
-                has_room && candidate.obstacle.is_none() && candidate.has_repo == Some(true)
+                has_room && !link.is_beyond() && candidate.obstacle.is_none() && candidate.has_repo == Some(true)
             };
             let machines: Vec<_> = scene.links[1..].iter().filter(can_check).map(|link| link.alias.clone()).collect();
             if machines != before {

@@ -81,7 +81,7 @@ impl Queues {
 
     fn fit(&self, scene: &Scene, link: &Link, id: &str, job: &pb::Job) -> Fit {
         let (needs, is_named) = (job.needs.clone().unwrap_or_default(), job.start_on() == link.alias);
-        if !is_named && job.start_on() != AUTO {
+        if !is_named && (job.start_on() != AUTO || link.is_beyond()) {
             return Fit::NotAsked;
         }
         // A machine that was named is asked for its checkout, and one that may clone needs none.

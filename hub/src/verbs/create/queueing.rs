@@ -22,8 +22,13 @@ pub(super) struct QueuePlan {
 impl QueuePlan {
     pub(super) async fn of(call: &Call, request: &AddRequest) -> Result<Self> {
         let link = call.fleet.machine(request.queue_on.as_deref().unwrap_or(LOCAL)).await?;
+        if link.is_beyond() {
+            let message = format!("--queue-on takes a machine that is registered here, which {} is not", link.alias);
+            return Err(Error::usage(Code::BadFlag, call.verb.name, message));
+        }
         let start_on = match call.machine.as_deref() {
             Some(alias) if alias == link.alias => LOCAL,
+            Some(alias) if let Some(own) = alias.strip_prefix(&format!("{}/", link.alias)) => own,
             Some(LOCAL) => {
                 let message =
                     format!("the tasks wait on {}, whose hub does not know this machine as local", link.alias);
@@ -44,6 +49,12 @@ impl QueuePlan {
         };
         if !link.is_local() {
             plan.bring_base(call, &link, request).await?;
+            if let Err(cause) = call.fleet.look_beyond(&link).await {
+                call.notify(format!(
+                    "tasks that {} starts on its other machines will not show here: {cause}",
+                    link.alias
+                ));
+            }
         }
         Ok(plan)
     }

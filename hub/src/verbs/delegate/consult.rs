@@ -58,7 +58,7 @@ async fn ask_one_with_key(
     };
     let answered = ask_on(&*named_machine(call).await?).await;
     if call.machine.is_none() && answered.as_ref().is_err_and(lacks_key) {
-        for link in call.fleet.opened_remotes().await?.iter().filter(|link| link.is_online()) {
+        for link in call.fleet.own_machines().await?[1..].iter().filter(|link| link.is_online()) {
             match ask_on(link).await {
                 Err(error) if !error.is_in_doubt() && (lacks_key(&error) || is_out_of_reach(&error)) => {}
                 answered => return answered,

@@ -18,7 +18,7 @@ pub(crate) async fn land_pull(call: Arc<Call>, request: LandPullRequest) -> Resu
 
 /// Brings the other machine's branch here. Returns that machine, and the encoded request for this one's node.
 async fn fetch(call: &Call, request: &LandPullRequest) -> Result<(String, Vec<u8>)> {
-    let link = match (call.machine.as_deref(), &call.fleet.remotes().await?[..]) {
+    let link = match (call.machine.as_deref(), &call.fleet.own_machines().await?[1..]) {
         (None, [only]) => only.clone(),
         (Some(alias), _) if alias != LOCAL && alias != AUTO => call.fleet.machine(alias).await?,
         _ => {

@@ -6,6 +6,7 @@ mod github_relay;
 mod logs;
 mod move_steps;
 mod node;
+mod passage;
 mod prelude;
 mod queue_steps;
 mod remote_workspace;
@@ -31,6 +32,7 @@ pub(super) fn routes(server: Server, features: &'static Features, known_repos: &
         .add_service(pb::forge_server::ForgeServer::new(github::GithubService { server, device_flow }))
         .add_service(pb::handover_server::HandoverServer::new(server))
         .add_service(pb::logs_server::LogsServer::new(server))
+        .add_service(pb::passage_server::PassageServer::new(server))
         .add_service(
             pb::queue_steps_server::QueueStepsServer::new(queue_steps::QueueService { server, queues: landing_queues })
                 .max_decoding_message_size(rpc::MAX_MESSAGE_BYTES),

@@ -31,16 +31,17 @@ pub(crate) struct Requester {
     pub author: Author,
 }
 
+fn resolve(settings: &Settings, repo: &Path, command: &str) -> Result<rove_engines::Engine> {
+    if command.is_empty() { Catalog(settings).default_for(repo) } else { Catalog(settings).resolve(command) }
+}
+
 /// A waiting task's engine, as far as this machine can tell. The machine that starts it chooses again.
 pub(crate) fn engine_of(
     settings: &Settings,
     repo: &Path,
     request: &pb::AddRequest,
 ) -> Result<(pb::EngineChoice, EnginePin)> {
-    let engine = match request.command() {
-        "" => Catalog(settings).default_for(repo),
-        command => Catalog(settings).resolve(command),
-    }?;
+    let engine = resolve(settings, repo, request.command())?;
     let pin = engine.pin(request.model.clone(), request.effort.clone())?;
     Ok((engine.choice(&pin), pin))
 }
@@ -66,6 +67,19 @@ impl<'a> Drafter<'a> {
         let order = Order::of(core, repo, request, has_edges || !request.after.is_empty()).await?;
         let (settings, identity) = (Settings::read(&core.home).await?, repo.identity().await);
         Ok(Self { core, settings, repo, repo_id: repo.id().await, identity, order })
+    }
+
+    /// What the caller should know before it leaves these tasks alone.
+    pub(crate) fn warnings(&self, request: &pb::AddRequest) -> Result<Vec<String>> {
+        let mut warnings = BTreeSet::new();
+        // Rove's own sandbox replaces the engine's, and a tier's engine is not known yet.
+        if request.workspace() != pb::Isolation::Sandbox && request.tier.is_none() {
+            for command in request.attempts(MAX_ATTEMPTS)? {
+                warnings
+                    .extend(resolve(&self.settings, self.repo.root(), command)?.unattended_warning(&self.settings)?);
+            }
+        }
+        Ok(self.order.warnings.iter().cloned().chain(warnings).collect())
     }
 
     /// One task for each attempt, each with the engine that it would get here.

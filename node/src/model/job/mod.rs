@@ -1,6 +1,8 @@
 //! The part of a task that Rove sees through unattended: from waiting for room to having landed.
 
 pub(crate) mod due;
+#[cfg(test)]
+mod tests;
 
 use rove_engines::Author;
 use rove_proto::ids::NodeId;

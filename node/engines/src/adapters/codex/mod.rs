@@ -155,10 +155,14 @@ fn use_rove_sandbox(spec: &LaunchSpec, is_unattended: bool, launch: &mut Launch)
     }
 }
 
+/// With no sandbox there is nothing to open, and a read-only one is meant to stay shut.
+pub(crate) fn has_usual_sandbox(command: &crate::CommandLine) -> bool {
+    !command.mentions(&NO_SANDBOX) && !command.mentions(&["read-only"])
+}
+
 /// Widens Codex's sandbox as far as the settings allow, and warns of what the sandbox will still block.
 fn widen_codex_sandbox(spec: &LaunchSpec, launch: &mut Launch) -> Result<()> {
-    // With no sandbox there is nothing to open, and a read-only one is meant to stay shut.
-    if spec.command.mentions(&NO_SANDBOX) || spec.command.mentions(&["read-only"]) {
+    if !has_usual_sandbox(&spec.command) {
         return Ok(());
     }
     launch.args.extend(spec.added_dirs());

@@ -24,9 +24,9 @@ pub(crate) async fn add_batch(call: Call, request: AddBatchRequest) -> Result<Ad
     }
     let mut reply = AddBatchReply {
         dry_run: request.dry_run,
+        warnings: drafter.warnings(&common)?,
         lands_on: drafter.order.branch.filter(|_| request.land),
         machine: call.machine.clone(),
-        warnings: drafter.order.warnings,
         ..Default::default()
     };
     if !request.dry_run {
@@ -96,7 +96,11 @@ impl Batch {
             if !reply.dry_run {
                 let title =
                     BacklogTitle { task: task.id.clone(), text: digest(section), started_on: None, landed: None };
-                tx.put_backlog_title(&self.root, &backlog::title_key(&section.title), &title)?;
+                let key = backlog::title_key(&section.title);
+                if let Some(deleted) = known.get(&key) {
+                    tx.replace_prerequisite(&deleted.task, &task.id)?;
+                }
+                tx.put_backlog_title(&self.root, &key, &title)?;
                 new.push(task);
             }
         }

@@ -69,7 +69,7 @@ pub(super) async fn add(call: &Call, request: &AddRequest) -> Result<AddReply> {
         added,
         home: core.home.root().to_string_lossy().into_owned(),
         machine: call.machine.clone(),
-        warnings: drafter.order.warnings.into_iter().chain(save_project(core, &repo).await).collect(),
+        warnings: drafter.warnings(request)?.into_iter().chain(save_project(core, &repo).await).collect(),
         identity_warning: call.caller.identity_warning.clone(),
         ..Default::default()
     };
