@@ -91,7 +91,8 @@ mod tests {
         let is_batch = |verb: &&&Verb| {
             verb.mutates && ["task-ids", "group", "all", "count"].iter().any(|flag| verb.flag(flag).is_some())
         };
-        for verb in VERBS.iter().filter(is_batch) {
+        // `land --queue` takes all of its tasks or none.
+        for verb in VERBS.iter().filter(is_batch).filter(|verb| verb.name != "land") {
             let fields: Vec<_> = with_flattened(verb.reply).into_iter().flat_map(|shape| shape.fields).collect();
             let tellers: Vec<_> =
                 fields.iter().filter(|field| ["failures", "unreachable"].contains(&field.key)).collect();

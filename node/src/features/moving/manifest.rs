@@ -175,7 +175,8 @@ impl Manifest {
     /// The version is read first, since nothing else in another format can be trusted to mean the same.
     fn decode(encoded: &[u8]) -> Result<Self> {
         let value: serde_json::Value = serde_json::from_slice(encoded).describe("understand the task's records")?;
-        if let Some(version) = value.get("version").filter(|version| **version != FORMAT_VERSION) {
+        let is_known = |version: &serde_json::Value| version.as_u64().is_some_and(|it| it <= FORMAT_VERSION.into());
+        if let Some(version) = value.get("version").filter(|version| !is_known(version)) {
             let message =
                 format!("the task was sent in format {version}, and this machine reads format {FORMAT_VERSION}");
             let hint = "Run the same version of Rove on both machines.";
@@ -218,10 +219,10 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_manifest_without_a_version_is_read_and_another_version_is_refused() {
+    fn an_earlier_manifest_is_read_and_a_later_one_is_refused() {
         assert!(Manifest::decode(br#"{"from":"n","members":[],"warnings":[]}"#).is_ok());
         assert!(Manifest::decode(br#"{"version":1,"from":"n","members":[],"warnings":[]}"#).is_ok());
-        let refusal = Manifest::decode(br#"{"version":2,"tasks":[]}"#).err();
+        let refusal = Manifest::decode(br#"{"version":3,"tasks":[]}"#).err();
         assert_eq!(refusal.map(|error| error.code()), Some(Code::MachineVersionSkew));
     }
 }
