@@ -28,7 +28,8 @@ fn the_schema_is_an_index_that_can_be_drilled_into() {
 
     let land = here.api("schema --verb land").ok();
     assert_has(&land, json!({"name": "land", "group": "lifecycle", "offline": false, "cliOnly": false}));
-    assert_has(land["flags"].row("name", "task-id"), json!({"type": "string", "required": true}));
+    assert_has(land["flags"].row("name", "task-id"), json!({"type": "string", "required": false}));
+    assert_has(here.api("schema --verb publish").ok()["flags"].row("name", "task-id"), json!({"required": true}));
     let strategy = json!({"type": "enum", "values": ["merge", "squash"], "default": "merge"});
     assert_has(land["flags"].row("name", "strategy"), strategy);
 
