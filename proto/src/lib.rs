@@ -30,6 +30,7 @@ pub mod round;
 pub mod rpc;
 pub mod schema;
 mod secret;
+pub mod since;
 pub mod states;
 pub mod store_error;
 pub mod table;

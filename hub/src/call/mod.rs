@@ -103,6 +103,23 @@ impl Call {
         Self { id, ..self }
     }
 
+    /// The same read with other flags.
+    pub(crate) fn with_request(&self, request: &impl prost::Message) -> Self {
+        Self {
+            request: request.encode_to_vec().into(),
+            machine: self.machine.clone(),
+            caller: self.caller.clone(),
+            member: self.member.clone(),
+            caller_left: self.caller_left.clone(),
+            progress: self.progress.clone(),
+            id: self.id.clone(),
+            is_retry: AtomicBool::new(false),
+            made_the_plan: AtomicBool::new(false),
+            notices: Default::default(),
+            ..*self
+        }
+    }
+
     pub(crate) fn account(&self) -> Account {
         self.member.as_ref().map_or(Account::OWN, |member| member.account)
     }

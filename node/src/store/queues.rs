@@ -140,4 +140,11 @@ impl Store {
     pub(crate) async fn queue_steps(&self, since: i64) -> Result<Vec<QueueStep>> {
         self.select("SELECT record FROM queue_steps WHERE at >= ? ORDER BY seq", [since]).await
     }
+
+    /// Why each chosen attempt was chosen, which may have been long before it landed.
+    pub(crate) async fn reasons_of_choices(&self) -> Result<HashMap<TaskId, String>> {
+        let query = "SELECT record FROM queue_steps WHERE record ->> 'kind' = 'chosen' ORDER BY seq";
+        let steps: Vec<QueueStep> = self.select(query, ()).await?;
+        Ok(steps.into_iter().map(|step| (step.task, step.note)).collect())
+    }
 }

@@ -1,6 +1,6 @@
 //! The last known status of a task's pull requests, and the attempts to fix their failed checks.
 
-use rove_proto::pb::{CheckState, PrStatus};
+use rove_proto::pb::{CheckState, PrLifecycle, PrStatus};
 use rove_runtime::prelude::*;
 
 pub(crate) const MAX_FIX_ATTEMPTS: u32 = 3;
@@ -13,6 +13,8 @@ pub(crate) struct Pulls {
     /// Other attached pull requests, by URL.
     pub attached: BTreeMap<String, PrStatus>,
     pub auto_fix: Option<AutoFix>,
+    /// When one of `of_parts` was first seen to be merged.
+    pub merged_at: Option<i64>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -51,8 +53,14 @@ impl Pulls {
         self.untried_failure().filter(|_| self.auto_fix.as_ref().is_some_and(|fix| fix.attempts < MAX_FIX_ATTEMPTS))
     }
 
-    /// Resets the count of attempts when the checks pass, and gives up when the attempts are used up.
+    /// A merged pull request of one of the task's own branches.
+    pub(crate) fn merged(&self) -> Option<&PrStatus> {
+        self.of_parts.values().find(|pull| pull.lifecycle() == PrLifecycle::Merged)
+    }
+
+    /// Notes a merge, resets the count of attempts when the checks pass, and gives up when the attempts are used up.
     pub(crate) fn settle(&mut self, now: i64) {
+        self.merged_at = self.merged().map(|_| self.merged_at.unwrap_or(now));
         let any_is = |state| self.open().any(|(_, pull)| pull.check_state() == state);
         let is_green = any_is(CheckState::Passing) && !any_is(CheckState::Failing) && !any_is(CheckState::Pending);
         let has_failed_anew = self.untried_failure().is_some();

@@ -29,7 +29,7 @@ pub(crate) async fn agent_turns(call: Call, request: pb::AgentTurnsRequest) -> R
     let mut turns = store.turns(filter).await?;
     let truncated = !is_current || turns.len() > limit as usize;
     turns.truncate(limit as usize);
-    let prices = Settings::read(&call.core.home).await?.models()?.prices(None);
+    let prices = prices(call.core).await?;
     let turns: Vec<_> = turns.into_iter().map(|turn| row(turn, &prices)).collect();
     Ok(pb::AgentTurnsReply {
         since: time::iso(since),
@@ -41,13 +41,17 @@ pub(crate) async fn agent_turns(call: Call, request: pb::AgentTurnsRequest) -> R
     })
 }
 
+pub(super) async fn prices(core: &Core) -> Result<Vec<pb::ModelPrice>> {
+    Ok(Settings::read(&core.home).await?.models()?.prices(None))
+}
+
 /// A turn has many requests whose sizes are not stored, so the price for long requests is never applied.
 fn cost(turn: &Turn, prices: &[pb::ModelPrice]) -> Option<u64> {
     let usage = turn.usage.filter(|usage| usage.premium_requests == 0)?;
     Some(price_of(prices, turn.model.as_ref()?)?.rates?.cost(usage))
 }
 
-fn row(turn: Turn, prices: &[pb::ModelPrice]) -> pb::AgentTurn {
+pub(super) fn row(turn: Turn, prices: &[pb::ModelPrice]) -> pb::AgentTurn {
     pb::AgentTurn {
         cost_usd: cost(&turn, prices).map(dollars),
         task_id: turn.tab.task.to_string(),
