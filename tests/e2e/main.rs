@@ -77,6 +77,7 @@ mod metrics;
 mod more_engines;
 mod move_faults;
 mod moving;
+mod night;
 mod notes;
 mod nothing_lost;
 mod one_answer;

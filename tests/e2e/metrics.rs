@@ -16,7 +16,7 @@ print(json.dumps(figures))
 "#;
 
 /// Each value under its name and its labels' values, as Prometheus's own Python parser reads them.
-fn scrape(machine: &Machine) -> Value {
+pub(crate) fn scrape(machine: &Machine) -> Value {
     let text = machine.rove("daemon metrics").output().exits(0).stdout;
     machine.command(tool("/usr/bin/python3")).args(["-c", PARSE]).stdin(text).ok()
 }

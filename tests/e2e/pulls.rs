@@ -9,7 +9,7 @@ pub(crate) fn join(machine: &Machine, github: &FakeGithub, build: GhBuild) {
     machine.set("github.pollSeconds", "1");
 }
 
-fn hosted(build: GhBuild) -> (Machine, FakeGithub) {
+pub(crate) fn hosted(build: GhBuild) -> (Machine, FakeGithub) {
     let here = Machine::new();
     let github = FakeGithub::start(&here);
     join(&here, &github, build);

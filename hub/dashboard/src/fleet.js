@@ -1,6 +1,6 @@
 // What the hub has said of the fleet, and the pieces that every page shows of a task.
 
-import { h, row, tag } from "./dom.js";
+import { faint, h, row, tag } from "./dom.js";
 
 export const fleet = {
   /** @type {Map<string, Card>} */
@@ -55,9 +55,27 @@ export const words = (name) => name.replace(/[-_]/g, " ");
 /** @param {Card} card */
 export const taskLink = ({ task }) => h("a", { href: `#/task/${encodeURIComponent(task.id)}` }, task.title);
 
-/** Its rows of the Inbox, but for good news, a question and what its state says already. @param {Card} card */
+/** Whether it is queued, and so has no branch, engine or files yet. @param {Task} task */
+export const isWaiting = ({ job }) => ["waiting", "blocked", "starting"].includes(job?.phase ?? "");
+
+export const NOT_STARTED = "It is queued, and has no terminal and no files yet.";
+
+/** @param {string | undefined} repo @param {Task} task */
+export const place = (repo, { branch }) => faint([repo, branch].filter(Boolean).join(" · "));
+
+/** @param {string} word */
+const quoted = (word) => (/^[\w./,:=-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+
+/** What its job waits for, and the command that goes on if that is a person. @param {Task} task */
+function standing({ job }) {
+  if (!job?.reason) return undefined;
+  const next = job.nextCommandArgs && [". Go on with ", h("code", {}, ["rove", ...job.nextCommandArgs.map(quoted)].join(" "))];
+  return h("p", { class: "reason" }, tag(job.phase, next ? "warning" : "info"), " ", job.reason, next);
+}
+
+/** Its rows of the Inbox, but for good news, a question and what its state or its job says already. @param {Card} card */
 const troubles = (card) =>
-  card.inbox.filter(({ state, note, gateId }) => !gateId && state !== "turn_complete" && (note || state !== activity(card)?.state));
+  card.inbox.filter(({ state, note, gateId }) => !gateId && !["turn_complete", "job_stuck"].includes(state) && (note || state !== activity(card)?.state));
 
 /** @param {Card["inbox"][number]} item */
 const trouble = ({ state, note }) => h("p", { class: "reason" }, tag(words(state), "warning"), " ", note);
@@ -66,7 +84,9 @@ const trouble = ({ state, note }) => h("p", { class: "reason" }, tag(words(state
 export function facts(card) {
   const [{ task }, now, reasons] = [card, activity(card), troubles(card)];
   // Green would read as good news.
-  const tone = now?.state === "turn_complete" && reasons.length > 0 ? undefined : now?.state;
+  const isOutdone = now?.state === "turn_complete" && reasons.length > 0;
+  // Rove ends an engine at its time limit, and then the job's reason says more than a red tag.
+  const tone = isOutdone || task.job?.phase === "stuck" ? undefined : now?.state;
   const tags = row(
     task.landed && tag(`landed on ${task.landed.on}`, "done"),
     task.stale ? tag("machine unreachable", "offline") : now && !(task.landed && now.state === "dead") && tag(words(now.state), tone),
@@ -77,7 +97,7 @@ export function facts(card) {
     card.tokens.map(({ text, tone }) => tag(text, tone)),
     task.groupId && h("a", { href: `#/round/${encodeURIComponent(task.groupId)}` }, "round"),
   );
-  return [tags, reasons.map(trouble)];
+  return [tags, standing(task), reasons.map(trouble)];
 }
 
 /** Adds up a count over a task's repositories, if it is known for each. @param {Attempt} attempt @param {(repo: Measures) => number | null | undefined} count */

@@ -2,7 +2,7 @@
 
 import { timeline, tokens, track } from "./charts.js";
 import { button, faint, fill, h, row, section, show, tag } from "./dom.js";
-import { facts, fleet, listed, taskLink, words } from "./fleet.js";
+import { facts, fleet, listed, place, taskLink, words } from "./fleet.js";
 
 const FIRST_CARDS = 24;
 
@@ -20,7 +20,7 @@ function machineCard({ alias, state, load, cores, liveEngines, drained, error })
 
 /** @param {Card} card */
 const taskCard = (card) =>
-  h("div", { class: "card task", "data-tone": card.group }, taskLink(card), faint(card.task.repo.split("/").pop(), " · ", card.task.branch), facts(card));
+  h("div", { class: "card task", "data-tone": card.group }, taskLink(card), place(card.task.repo.split("/").pop(), card.task), facts(card));
 
 /** @returns {View} */
 export function overview() {

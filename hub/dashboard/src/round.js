@@ -3,7 +3,7 @@
 import { invoke } from "./bridge.js";
 import { cautions, changesOf, diff } from "./diff.js";
 import { faint, h, reason, refresh, show } from "./dom.js";
-import { facts, fleet, listed, results, taskLink } from "./fleet.js";
+import { NOT_STARTED, facts, fleet, isWaiting, listed, results, taskLink } from "./fleet.js";
 import { poll } from "./poll.js";
 
 /** One attempt's column. @param {string} taskId */
@@ -12,6 +12,8 @@ function column(taskId) {
 
   // No event tells of a commit, or of a changed line, in the middle of a turn.
   const reading = poll(async () => {
+    const known = fleet.cards.get(taskId);
+    if (known && isWaiting(known.task)) return show(changes, null, () => faint(NOT_STARTED));
     /** @type {Changes} */
     const { repos, error } = await changesOf(taskId).then((repos) => ({ repos }), (cause) => ({ repos: [], error: reason(cause) }));
     const card = fleet.cards.get(taskId);

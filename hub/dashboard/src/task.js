@@ -4,7 +4,7 @@ import { composer, landing, questions } from "./actions.js";
 import { invoke, tell } from "./bridge.js";
 import { cautions, changesOf } from "./diff.js";
 import { button, faint, h, outward, reason, refresh, row, section, show, tag } from "./dom.js";
-import { activity, facts, fleet, results, total, words } from "./fleet.js";
+import { NOT_STARTED, activity, facts, fleet, isWaiting, place, results, total, words } from "./fleet.js";
 import { panel } from "./panel.js";
 import { poll } from "./poll.js";
 import { attach } from "./terminal.js";
@@ -74,7 +74,7 @@ export function taskPage(taskId) {
   // No event tells of a commit, or of words, in the middle of a turn.
   const reading = poll(async () => {
     const card = fleet.cards.get(taskId);
-    if (!card) return;
+    if (!card || isWaiting(card.task)) return;
     const failure = (/** @type {unknown} */ error) => ({ repos: [], error: reason(error) });
     const [output, files] = await Promise.all([
       invoke("read-output", { "task-id": taskId, limit: 50 }).catch(failure),
@@ -103,9 +103,9 @@ export function taskPage(taskId) {
 
   function update() {
     const card = fleet.cards.get(taskId);
-    body.hidden = !card;
-    show(head, card ?? null, () => (card ? [h("h1", {}, card.task.title), faint(card.task.repo, " · ", card.task.branch), facts(card), outcome(card.task)] : h("h1", {}, "There is no such task.")));
-    if (!card) return void tell("ui.viewing", {});
+    body.hidden = !card || isWaiting(card.task);
+    show(head, card ?? null, () => (card ? [h("h1", {}, card.task.title), place(card.task.repo, card.task), facts(card), outcome(card.task), isWaiting(card.task) && faint(NOT_STARTED)] : h("h1", {}, "There is no such task.")));
+    if (!card || isWaiting(card.task)) return void tell("ui.viewing", {});
     const version = [card.task, activity(card)];
     reading.againFor(version);
     // The repositories have the commits of both sides, and so tell when a verdict may have gone stale.

@@ -17,6 +17,7 @@ interface Task {
   prStatus?: { number: number; url: string; title: string; lifecycle: string; checkState: string };
   todos?: { done: boolean }[];
   landed?: { on: string; commit: string };
+  job?: { phase: string; reason?: string; nextCommandArgs?: string[] };
 }
 
 interface Gate {

@@ -74,7 +74,9 @@ pub(crate) async fn text(hub: &'static Hub) -> Result<String> {
     registry.register("build_info", "The hub's version", build);
 
     add_sessions(&mut registry, hub).await;
-    add_links(&mut registry, &hub.fleet.machines().await);
+    let links = hub.fleet.machines().await;
+    add_links(&mut registry, &links);
+    add_jobs(&mut registry, &links);
 
     let mut text = String::new();
     encode(&mut text, &registry).describe("write the metrics")?;
@@ -118,6 +120,23 @@ fn add_links(registry: &mut Registry, links: &[Arc<Link>]) {
     };
     counter("link_drops", "Connections that were lost", |link| link.status().drops);
     counter("link_failures", "Attempts to connect that failed", |link| link.status().failed_attempts);
+}
+
+fn add_jobs(registry: &mut Registry, links: &[Arc<Link>]) {
+    use pb::JobPhase::{Blocked, Landing, Starting, Stuck, Waiting, Working};
+
+    let family = Family::<[(&'static str, String); 2], Gauge>::default();
+    for link in links.iter().filter(|link| !link.is_stale()) {
+        let mut jobs: Vec<_> = link.read_mirror(|it| it.jobs().map(|(id, job)| (id.clone(), job.phase())).collect());
+        // For a moment, a task that has started elsewhere still has its waiting record.
+        let has_started = |id: &str| links.iter().any(|other| other.read_mirror(|mirror| mirror.has_started(id)));
+        jobs.retain(|(id, phase)| *phase != Starting || !has_started(id));
+        for phase in [Waiting, Blocked, Starting, Working, Landing, Stuck] {
+            let labels = [("machine", link.alias.clone()), ("phase", phase.name().to_owned())];
+            family.get_or_create(&labels).set(jobs.iter().filter(|(_, own)| *own == phase).count() as i64);
+        }
+    }
+    registry.register("jobs", "Tasks of the work queue and the landing queues, by phase", family);
 }
 
 fn by_machine<M: Metric + Default>(

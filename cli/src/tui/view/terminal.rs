@@ -8,6 +8,7 @@ use ratatui::style::{Color, Modifier};
 use ratatui::widgets::{Borders, Clear, Paragraph};
 
 use super::{plain, tint};
+use crate::support::output::command_line;
 use crate::tui::pane::Pane;
 use crate::tui::prelude::*;
 
@@ -27,6 +28,7 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
         _ if app.trouble.is_some() || !app.panes.is_empty() => "",
         None => "There is no task. n makes one.",
         Some((_, task)) if task.stale() => "Its machine cannot be reached.",
+        Some((_, task)) if task.is_waiting() => "It is queued, and has no terminal yet.",
         Some(_) => "It has no terminal. r starts its engine, and t a shell.",
     };
     Paragraph::new(absence).dim().wrap(Default::default()).render(app.regions.terminal, buffer);
@@ -41,7 +43,24 @@ pub(super) fn render(app: &mut App, buffer: &mut Buffer) -> Option<Position> {
         }
         cursor = cursor.or(own.filter(|_| is_focused && app.is_in_terminal()));
     }
+    render_job(app, buffer);
     cursor
+}
+
+/// Says what the task's job waits for. It makes way for a person who has entered the terminal.
+fn render_job(app: &App, buffer: &mut Buffer) {
+    let job = app.current().and_then(|(_, task)| task.job.as_ref()).filter(|_| !app.is_in_terminal());
+    let Some((job, reason)) = job.and_then(|job| Some((job, job.reason.as_ref()?))) else { return };
+    let next = Some(&job.next_command_args).filter(|args| !args.is_empty());
+    let next = next.map(|args| format!("Go on with: rove {}", command_line(args)));
+    let lines = [format!("{}: {reason}", job.phase().name())].into_iter().chain(next);
+    let note = Paragraph::new(lines.map(|line| plain(&line).into()).collect::<Vec<Line>>()).wrap(Default::default());
+    let area = app.regions.terminal.intersection(buffer.area);
+    let height = (note.line_count(area.width) as u16).min(area.height / 2);
+    // The first line says why there is no terminal, and the last ones may say how it ended.
+    let spot = Rect { y: area.y + u16::from(app.panes.is_empty()), height, ..area }.intersection(area);
+    Clear.render(spot, buffer);
+    note.style(tint(if job.phase().needs_a_person() { "warning" } else { "info" })).render(spot, buffer);
 }
 
 /// Returns where each tab is.

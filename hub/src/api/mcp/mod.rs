@@ -59,7 +59,7 @@ impl McpServer {
         let is_offered = |verb: &&Verb| match verb.group {
             _ if WebTool::of_verb(verb.name) == Some(WebTool::Browse) => settings.require(WebTool::Browse).is_ok(),
             Group::Delegate => true,
-            _ => self.tool_set == ToolSet::AllVerbs && !verb.is_cli_only(),
+            _ => self.tool_set == ToolSet::AllVerbs && !verb.is_cli_only() && !verb.for_person,
         };
         let installed = rove_runtime::plugin::read_built_ins(&self.home).await.map_err(unreadable)?;
         Ok(installed.verbs().filter(is_offered).collect())

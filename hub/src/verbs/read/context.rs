@@ -73,7 +73,8 @@ fn text(all: &Situation) -> String {
 }
 
 fn task_line(task: &TaskSituation) -> String {
-    let mut line = format!("{} {} {:?} {}", task.group, task.task_id, task.title, task.branch);
+    let mut line = format!("{} {} {:?}", task.group, task.task_id, task.title);
+    line.extend((!task.branch.is_empty()).then(|| format!(" {}", task.branch)));
     line.extend(task.machine.iter().map(|machine| format!(" on {machine}")));
     line.extend(task.activity.iter().map(|now| format!(", {} for {}", now.state().name(), span(now.for_ms))));
     line.extend(task.landed.iter().map(|landed| format!(", landed on {}", landed.on)));
