@@ -16,6 +16,8 @@ const GIT_SETTINGS: [&str; 4] = [
     "config core.hooksPath .git/hooks",
 ];
 
+const CHECK: &str = "for script in *.sh; do sh \"$script\" world | grep -q Hello || exit 1; done\n";
+
 /// Time for a daemon that has just been started to take its lock.
 const STARTING_TIME: Duration = Duration::from_millis(200);
 
@@ -44,7 +46,7 @@ impl DemoFleet {
         command_line(&["env", &home, &self.rove.to_string_lossy(), "node", "proxy"])
     }
 
-    /// Gives each machine the settings, and a checkout of a repository with one typo in it.
+    /// Gives each machine the settings, and a checkout of a repository with a check and one typo.
     pub(super) async fn set_up(&self) -> Result<()> {
         let agent = self.folder.path().join("agent.sh");
         tokio::fs::write(&agent, include_str!("agent.sh")).await.describe("write the script")?;
@@ -66,10 +68,12 @@ impl DemoFleet {
             })
             .await?;
             let steps: &[&str] = if machine == MACHINES[0] {
-                tokio::fs::create_dir_all(&repo).await.describe("make the repository")?;
-                tokio::fs::write(repo.join("greet.sh"), "echo \"Helo, $1\"\n").await.describe("make the repository")?;
+                tokio::fs::create_dir_all(repo.join(".rove")).await.describe("make the repository")?;
+                for (file, text) in [("greet.sh", "echo \"Helo, $1\"\n"), (".rove/check.sh", CHECK)] {
+                    tokio::fs::write(repo.join(file), text).await.describe("make the repository")?;
+                }
                 self.run(Path::new("git"), &["init", "--initial-branch=main"], &repo).await?;
-                &["add greet.sh", "commit --message Greet"]
+                &["add --force greet.sh .rove", "commit --message Greet"]
             } else {
                 let original = self.repo(MACHINES[0]).to_string_lossy().into_owned();
                 self.run(Path::new("git"), &["clone", "--", &original], self.home(machine).root()).await?;

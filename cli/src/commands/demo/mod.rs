@@ -1,5 +1,6 @@
 //! `rove demo`: runs Rove's main workflow from start to end, on temporary machines.
 
+mod backlog;
 pub(crate) mod machines;
 
 use rove_runtime::daemon::terminated;
@@ -14,7 +15,7 @@ const AT_REST: &str = "turn_complete,error,rate_limited,permission_needed,dead";
 
 #[derive(clap::Args)]
 pub(crate) struct Args {
-    /// The attempts to make, such as `claude:2`. Real engines use your own sign-in.
+    /// The attempts to make, such as `claude:2`. Real engines use your own sign-in. The backlog is always scripted.
     #[arg(long, default_value = SCRIPTED)]
     agents: String,
     /// Stop once the round is under way, and open the fleet in the terminal UI. Quitting that removes it.
@@ -77,7 +78,9 @@ async fn play(fleet: &DemoFleet, Args { agents, ui }: &Args) -> Result<()> {
     say(fleet.git(&["log", "--oneline", "--graph"]).await?);
 
     heading("Delete the round. With --force, what was never committed is kept under a ref.");
-    fleet.api(&["delete", "--group", group, "--force", "--wait"]).await.map(drop)
+    fleet.api(&["delete", "--group", group, "--force", "--wait"]).await?;
+
+    backlog::play(fleet).await
 }
 
 /// The cells for one attempt of `collect`.
