@@ -293,3 +293,24 @@ fn the_dashboard_says_why_a_task_waits_or_is_stuck_and_follows_its_start() {
     page.wait_for("✓ Started");
     page.wait_until("document.querySelector('.xterm')?.innerText.includes('heard:')");
 }
+
+#[test]
+fn every_command_of_the_manual_works_in_the_order_given() {
+    let manual = include_str!("../../docs/queues.md");
+    let here = machine_with_check();
+    here.real_engines();
+    let far = here.link_by_pipe("build1");
+    far.rove("add .").succeeds();
+    here.repo().write("backlog.md", manual.split("```").nth(1).unwrap().strip_prefix("md").unwrap());
+    let ready = ["a", "b"].map(|file| task_with(&here, file));
+    let (mut last, mut ran) = (String::new(), 0);
+
+    for line in manual.lines().filter_map(|line| line.strip_prefix("rove ")) {
+        let line = line.replace("A,B", &ids(&ready)).replace("--after A", &format!("--after {last}"));
+        let reply = here.rove(line).output().exits(0).json_lines().pop().unwrap();
+        last = reply["taskId"].as_str().unwrap_or_default().to_owned();
+        ran += 1;
+    }
+
+    assert!(ran > 10 && here.repo().has("a") && far.repo().has("b"));
+}

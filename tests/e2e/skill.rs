@@ -28,6 +28,7 @@ fn it_is_installed_where_agents_look_and_never_over_somebody_elses() {
 #[test]
 fn every_example_works_in_the_order_given() {
     let here = Machine::new();
+    crate::queues::commit_check(&here, crate::queues::CHECK);
     let boss = here.task_at_rest();
     let skill = here.rove("skill print").succeeds();
     let (mut variables, mut heading, mut ran) = (BTreeMap::<&str, String>::new(), "", 0);
@@ -37,6 +38,9 @@ fn every_example_works_in_the_order_given() {
         heading = line.strip_prefix("## ").unwrap_or(heading);
         if !line.starts_with("rove ") {
             continue;
+        }
+        if line.contains("add-batch") {
+            boss.worktree().write("backlog.md", format!("## Write a\n{}\n", script::commit("a")));
         }
         let runner = worker.as_ref().filter(|_| heading.contains("worker")).unwrap_or(&boss);
         let set: String = variables.iter().map(|(name, value)| format!("{name}={value}\n")).collect();
@@ -48,6 +52,9 @@ fn every_example_works_in_the_order_given() {
         {
             variables.extend(value.as_str().map(|value| (name, value.to_owned())));
         }
+        if line.contains("add-batch") {
+            variables.insert("QUEUED", output["tasks"][0]["taskId"].text().to_owned());
+        }
         if output["deliveryId"].is_string() {
             let task = worker.insert(here.task(&output));
             task.worktree().commit("fix.txt", "Fixed");
@@ -56,5 +63,6 @@ fn every_example_works_in_the_order_given() {
     }
 
     assert!(ran > 15 && boss.worktree().has("fix.txt"));
-    assert_eq!(here.listed("").items().len(), 2);
+    assert!(boss.worktree().has("a") || here.repo().has("a"));
+    assert_eq!(here.listed("").items().len(), 4);
 }
