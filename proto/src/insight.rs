@@ -32,7 +32,11 @@ impl DigestRequest {
 
     /// A call that keeps to the original's flags gets the whole list, as it does there.
     pub fn most_touched(&self) -> usize {
-        if self.repo.is_some() && self.since.is_none() && self.limit.is_none() { usize::MAX } else { self.most_tasks() }
+        if !self.repo.is_empty() && self.since.is_none() && self.limit.is_none() {
+            usize::MAX
+        } else {
+            self.most_tasks()
+        }
     }
 }
 

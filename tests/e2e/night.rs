@@ -44,7 +44,7 @@ fn a_digest_tells_what_has_landed_and_was_sent_back_on_every_machine_once() {
     assert_has(&landed[0], json!({"taskId": there.id, "commit": by_hand["commit"], "machine": "b"}));
     let row = landed.row("taskId", &good.id);
     assert_has(row, json!({"title": "Good", "landedOn": "main", "commit": commit, "repo": here.repo().path}));
-    assert_eq!((row.get("machine"), digest.get("repo"), digest.get("unreachable")), (None, None, None));
+    assert_eq!((row.get("machine"), digest["repo"].text(), digest.get("unreachable")), (None, "", None));
     let sent_back = json!({"total": 1, "tasks": [{"taskId": bad.id, "times": 1, "hasLanded": true}]});
     assert_has(&digest["sentBack"], sent_back.clone());
     assert_mentions(&digest["sentBack"]["tasks"][0]["reason"], "bad is here");

@@ -12,14 +12,14 @@ pub(crate) async fn digest(call: Call, request: pb::DigestRequest) -> Result<pb:
     let (core, since) = (call.core, request.window_start()?);
     let mut tasks = core.store.tasks();
     let (mut project, mut unresolvable_repos) = (None, Vec::new());
-    if let Some(repo) = &request.repo {
-        unresolvable_repos = project.insert(call.project(repo).await?).retain(&mut tasks).await;
+    if !request.repo.is_empty() {
+        unresolvable_repos = project.insert(call.project(&request.repo).await?).retain(&mut tasks).await;
     }
     let root = project.as_ref().map(|project| project.root.as_path());
     let mut steps = core.store.queue_steps(since).await?;
     steps.retain(|step| root.is_none_or(|root| step.repo == root));
     Ok(pb::DigestReply {
-        repo: root.map(|root| root.to_string_lossy().into_owned()),
+        repo: root.map(|root| root.to_string_lossy().into_owned()).unwrap_or_default(),
         since: time::iso(since),
         landed: Some(outcomes::landed(core, &steps, &tasks, since).await?),
         sent_back: Some(outcomes::sent_back(&steps)),
