@@ -69,7 +69,8 @@ impl<E: Ord + Clone, R> Search<E, R> {
         let all: Vec<_> = all.map(|(_, entry)| entry.clone()).collect();
         if base.is_some_and(Tried::is_surely_red) {
             let alone = waiting.iter().map(|entry| vec![entry.clone()]).filter(|one| *one != all);
-            let untried = [all.clone()].into_iter().chain(alone).filter(|it| self.find(it).is_none());
+            // All together come last, since each entry that joins makes a new candidate of them.
+            let untried = alone.chain([all.clone()]).filter(|it| self.find(it).is_none());
             let untried: Vec<_> = untried.take(runners).collect();
             return if untried.is_empty() { Step::RedBase } else { Step::Check(untried) };
         }
@@ -81,7 +82,9 @@ impl<E: Ord + Clone, R> Search<E, R> {
                 (1..=cuts).map(|cut| shortest.candidate[..length * cut / (cuts + 1)].to_vec()).collect(),
             );
         }
-        let mut wanted = Vec::from_iter((!shortest.is_surely_red()).then(|| shortest.candidate.clone()));
+        // The last failure has to come no earlier than the branch's pass, or one outage could cause both failures.
+        let may_run_again = !shortest.is_surely_red() && (is_base_green || base.is_none() && runners > 1);
+        let mut wanted = Vec::from_iter(may_run_again.then(|| shortest.candidate.clone()));
         if base.is_none() || wanted.is_empty() {
             wanted.push(Vec::new());
         }
@@ -101,6 +104,13 @@ impl<E: Ord + Clone, R> Search<E, R> {
     }
 
     pub(crate) fn record(&mut self, candidate: Vec<E>, outcome: Result<(), R>) {
+        match (candidate.len(), &outcome, self.last_failure(&candidate)) {
+            // The branch may have turned red by itself since it passed.
+            (1, Err(_), None) => self.tried.retain(|tried| !(tried.candidate.is_empty() && tried.has_passed)),
+            // Whatever made the branch fail may have made the others fail, so each is owed another run.
+            (0, Ok(()), Some(_)) => self.tried.iter_mut().for_each(|tried| tried.failures.truncate(1)),
+            _ => {}
+        }
         let place = self.tried.iter().position(|tried| tried.candidate == candidate).unwrap_or_else(|| {
             self.tried.push(Tried { candidate, has_passed: false, failures: Vec::new() });
             self.tried.len() - 1
