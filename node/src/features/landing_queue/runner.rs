@@ -2,6 +2,7 @@
 
 use rove_git::worktree::{candidate, merge_commit, merge_message, some_of};
 use rove_runtime::background::Pauses;
+use tokio::time::Instant;
 
 use super::advance::{Advance, Outcome};
 use super::candidates::{self, Candidates, Obstacle};
@@ -17,6 +18,8 @@ use crate::tasks::check::{self, CheckJob};
 const POLL_INTERVAL: Duration = Duration::from_millis(500);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE_WITH_REMOTE: Duration = Duration::from_secs(60);
+/// A branch may fail for a cause that passes with no commit, such as a registry that is down.
+const RED_BASE_PAUSE: Duration = Duration::from_secs(5 * 60);
 /// A lock that git holds for a moment, or one failed push, is no reason to call a person.
 const TRIES_BEFORE_HOLD: u32 = 3;
 
@@ -62,13 +65,17 @@ pub(super) async fn run(queues: &'static LandingQueues, key: QueueKey) {
     drop(core.locks.unfinished_merges.write().await);
     let (search, candidates) = Default::default();
     let mut runner = Runner { queues, core, key, start: None, search, candidates, refused_pushes: 0 };
-    let (mut failures, mut pauses) = (0, None);
+    let (mut failures, mut pauses, mut red_since) = (0, None, None);
     loop {
         let seen = runner.waiting();
         let hold = match runner.take_a_step().await {
             Ok(Progress::Idle) => return,
             Ok(Progress::Made) => {
-                (failures, pauses) = (0, None);
+                (failures, pauses, red_since) = (0, None, None);
+                continue;
+            }
+            Ok(Progress::RedBase) if red_since.get_or_insert_with(Instant::now).elapsed() > RED_BASE_PAUSE => {
+                (runner.search, red_since) = Default::default();
                 continue;
             }
             Ok(Progress::RedBase) => Some(runner.red_base()),
