@@ -4,6 +4,7 @@ mod adding;
 mod delegating;
 mod ending;
 mod moving;
+mod queueing;
 mod routines;
 mod terminals;
 
@@ -56,6 +57,19 @@ table! {
     terminals::open_shell: "open.recorded tab.recorded tab.started open.shell-started request.done",
     terminals::open_engine: "open.recorded tab.recorded tab.started",
     terminals::open_editor: "open.editor-recorded tab.recorded tab.started open.editor-started",
+    queueing::queue_and_land: "hub.planned request.done queue.claimed add.recorded cut.filled add.cut tab.recorded \
+        tab.started add.launched hub.started hub.carried queue.advancing queue.advanced job.landed remove.set-aside",
+    queueing::queue_and_land_from_afar: "queue.claimed b:add.recorded b:add.cut b:tab.started b:request.done hub.started \
+        hub.carried queue.advancing queue.advanced b:job.landed hub.told",
+    queueing::queue_and_squash: "queue.advancing queue.advanced job.landed hub.told",
+    queueing::queue_and_squash_from_afar: "hub.carried queue.advanced b:job.landed",
+    queueing::queue_and_push: "queue.advancing queue.advanced job.landed hub.told",
+    queueing::queue_and_push_from_afar: "queue.advancing queue.advanced b:job.landed",
+    queueing::send_back: "hub.told send.pasted job.prompted",
+    queueing::send_back_afar: "hub.told b:job.prompted",
+    queueing::enqueue: "hub.planned queue.held request.done queue.advanced hub.told",
+    queueing::enqueue_from_afar: "hub.planned queue.held hub.told b:job.landed",
+    queueing::queue_and_publish: "job.published",
     routines::run_routine: "routine.claimed cut.filled tab.recorded tab.started routine.fired",
     moving::move_at_source: "move.marked move.engines-ended move.packed move.committed remove.set-aside move.cleared",
     moving::move_at_target: "b:move.places-chosen b:move.unpacked b:move.listed b:tab.recorded b:tab.started \
