@@ -6,9 +6,11 @@ use std::time::{Duration, Instant};
 use rove_tests::*;
 
 use super::ledger::Entry;
+use super::queued::{self, Queued};
 use super::{ALIASES, World, machine_of};
 
-const VERBS: [&str; 9] = ["add", "round", "send", "queue", "update", "land", "move", "delete", "race"];
+const VERBS: [&str; 11] =
+    ["add", "round", "send", "queue", "update", "land", "move", "delete", "race", "add --queue", "land --queue"];
 const MOST_TASKS: usize = 4;
 const PASSING: [&str; 5] = ["MACHINE_UNREACHABLE", "BAD_DAEMON", "DAEMON_UNREACHABLE", "RPC_TIMEOUT", "TASK_MOVING"];
 /// An engine's report is lost if its daemons are down for long, and its queue then waits for the next.
@@ -22,11 +24,11 @@ pub(super) struct Caller<'a> {
     nudged: Instant,
 }
 
-pub(super) fn run(world: &World, number: u64, dice: fastrand::Rng) -> Vec<Entry> {
+pub(super) fn run(world: &World, number: u64, dice: fastrand::Rng) -> (Vec<Entry>, Vec<Queued>) {
     let (mut caller, mut ledger) = (Caller::new(world, format!("c{number}"), dice), Vec::<Entry>::new());
     let unproven =
         || VERBS.into_iter().find(|verb| !world.tally.lock().unwrap().contains_key(&format!("done: {verb}")));
-    let mut calm_since = None;
+    let (mut calm_since, mut queued) = (None, Vec::new());
     while !world.has_failed.load(Ordering::Relaxed) {
         let live: Vec<_> = (0..ledger.len()).filter(|index| !ledger[*index].is_deleted).collect();
         let verb = match (world.is_calm.load(Ordering::Relaxed), unproven()) {
@@ -38,6 +40,7 @@ pub(super) fn run(world: &World, number: u64, dice: fastrand::Rng) -> Vec<Entry>
             (false, _) => VERBS[caller.dice.usize(..VERBS.len())],
         };
         match (verb, caller.dice.choice(&live).map(|index| &mut ledger[*index])) {
+            ("add --queue" | "land --queue", _) => queued::add(&mut caller, verb, &mut queued),
             ("add" | "round", Some(entry)) if live.len() >= MOST_TASKS => caller.end(entry, "delete"),
             ("add" | "round", _) | (_, None) => ledger.extend(caller.add(verb == "round")),
             ("send" | "queue", Some(entry)) => caller.send(entry, verb),
@@ -45,7 +48,7 @@ pub(super) fn run(world: &World, number: u64, dice: fastrand::Rng) -> Vec<Entry>
             (_, Some(entry)) => caller.end(entry, verb),
         }
     }
-    ledger
+    (ledger, queued)
 }
 
 impl<'a> Caller<'a> {

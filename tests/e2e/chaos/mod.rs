@@ -7,6 +7,7 @@ mod audit;
 mod caller;
 mod faults;
 mod ledger;
+mod queued;
 mod race;
 mod routines;
 
@@ -37,6 +38,7 @@ impl World {
     fn new() -> Self {
         let here = Machine::new();
         let machines = [here.clone(), here.neighbour("b"), here.neighbour("c")];
+        queued::prepare(&machines);
         let disk = machines[1].small_disk(48);
         let world = Self { disk, machines, is_calm: false.into(), has_failed: false.into(), tally: Mutex::default() };
         for (index, machine) in world.machines.iter().enumerate() {
@@ -131,7 +133,9 @@ fn every_change_happens_once_whatever_fails() {
         callers.into_iter().map(|caller| caller.join().expect("a caller found a fault")).collect()
     });
     routines.balance(world, steps);
-    audit::balance(world, ledgers.into_iter().flatten().collect());
+    let (ledgers, queued): (Vec<_>, Vec<_>) = ledgers.into_iter().unzip();
+    let queued = queued::balance(world, queued.into_iter().flatten().collect());
+    audit::balance(world, ledgers.into_iter().flatten().chain(queued).collect());
 
     println!("{faults} faults in {:.0?}", start.elapsed());
     world.tally.lock().unwrap().iter().for_each(|(what, count)| println!("{count:6} {what}"));

@@ -9,12 +9,13 @@
 //! - `no-paste-mode`: never asks for bracketed paste.
 //! - `misses-enter`: ignores the first Enter after each paste.
 //! - `deaf`: ignores every Enter.
+//! - `insistent`: repeats a report until Rove has taken it, which stands in for hooks whose events are kept.
 
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use rove_tests::script::{self, Step};
 use rustix::termios::{self, OptionalActions, OutputModes, QueueSelector};
@@ -58,8 +59,14 @@ impl Engine {
     }
 
     fn report(&self, kind: &str, flags: &[&str]) -> io::Result<()> {
-        if !self.has("silent") {
-            Command::new("rove").args(["api", "engine-report", "--kind", kind]).args(flags).output()?;
+        let mut report = Command::new("rove");
+        report.args(["api", "engine-report", "--kind", kind]).args(flags);
+        if self.has("insistent") {
+            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+            report.arg(format!("--idempotency-key=report-{}-{}", std::process::id(), now.as_nanos()));
+        }
+        while !self.has("silent") && !report.output()?.status.success() && self.has("insistent") {
+            std::thread::sleep(Duration::from_millis(200));
         }
         Ok(())
     }
