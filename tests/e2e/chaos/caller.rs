@@ -37,6 +37,8 @@ pub(super) fn run(world: &World, number: u64, dice: fastrand::Rng) -> (Vec<Entry
                 assert!(calm_since.get_or_insert_with(Instant::now).elapsed() < wait::DEADLINE, "no {verb} succeeds");
                 verb
             }
+            // These come more often, so that several are under way at once and can wait for one another.
+            (false, _) if caller.dice.u8(..4) == 0 => "add --queue",
             (false, _) => VERBS[caller.dice.usize(..VERBS.len())],
         };
         match (verb, caller.dice.choice(&live).map(|index| &mut ledger[*index])) {
