@@ -6,6 +6,7 @@ mod calls;
 mod delay;
 mod fleet;
 mod idle;
+mod queues;
 mod reading;
 mod row;
 mod scale;
@@ -40,6 +41,7 @@ const GROUPS: &[Group] = &[
     ("idle", idle::rows),
     ("reading", reading::rows),
     ("fleet", fleet::rows),
+    ("queues", queues::rows),
     ("scale", scale::rows),
     ("soak", soak::rows),
 ];

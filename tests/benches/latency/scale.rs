@@ -37,7 +37,7 @@ fn tenfold(things: &str, few: usize, verb: &str, fill: fn(&Machine, usize) -> Ve
     ]
 }
 
-fn tasks(here: &Machine, count: usize) -> Vec<Machine> {
+pub(crate) fn tasks(here: &Machine, count: usize) -> Vec<Machine> {
     for number in 0..count / TASKS_A_REPO {
         let repo = here.new_repo(&format!("app{number}"), "");
         (0..TASKS_A_REPO).for_each(|_| drop(here.api(format!("add --repo {repo} --worktree-only")).ok()));
