@@ -10,6 +10,7 @@ use super::sandboxes::Sandboxes;
 use super::server::{Origin, Server};
 use super::vitals::RepoCache;
 use super::{recovery, services, verbs};
+use crate::features::landing_queue::held_refs;
 use crate::features::{Features, jobs, pull_requests, routines, work_queue};
 use crate::store::Store;
 use crate::tasks::host::PtyClient;
@@ -43,6 +44,7 @@ pub async fn run(home: Home) -> Result<()> {
     sandboxes.serve_running().await;
     routines::start(&features.routines);
     features.landing_queues.wake();
+    held_refs::sweep(core);
     background::spawn("jobs", move || jobs::supervise(core));
     tokio::spawn(repos::renamed::note_known_paths(core));
     background::spawn("checkpoints", move || checkpoints::follow_turns(core));

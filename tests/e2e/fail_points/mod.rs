@@ -67,7 +67,7 @@ table! {
     queueing::queue_and_push_from_afar: "queue.advancing queue.advanced b:job.landed",
     queueing::send_back: "hub.told send.pasted job.prompted",
     queueing::send_back_afar: "hub.told b:job.prompted",
-    queueing::enqueue: "hub.planned queue.held request.done queue.advanced hub.told",
+    queueing::enqueue: "hub.planned queue.held request.done queue.advanced hub.told queue.left",
     queueing::enqueue_from_afar: "hub.planned queue.held hub.told b:job.landed",
     queueing::queue_and_publish: "job.published",
     routines::run_routine: "routine.claimed cut.filled tab.recorded tab.started routine.fired",

@@ -5,7 +5,7 @@ use rove_git::worktree::{Target, candidate};
 use rove_proto::targets::is_commit_id;
 
 use super::advance::Advance;
-use super::{LandingQueues, order, rounds, step};
+use super::{LandingQueues, held_refs, order, rounds, step};
 use crate::features::prelude::*;
 use crate::model::QueueStepKind;
 use crate::model::landing_queue::{Entry, EntryState, QueueKey};
@@ -185,14 +185,16 @@ impl LandingQueues {
                     None => {}
                 }
             }
-            closed.iter().try_for_each(|entry| tx.remove_entry(&entry.task)).map(|()| closed)
+            closed.iter().try_for_each(|entry| held_refs::remove_entry(tx, entry)).map(|()| !closed.is_empty())
         };
-        let closed = self.core.store.write(write).await?;
-        let held = closed.iter().filter(|entry| entry.offer.is_some()).map(|entry| (entry, None)).collect();
-        if let Err(cause) = OpenRepos(&self.core.git(&[]).await, BTreeMap::new()).hold(held).await {
-            tracing::warn!("the refs of entries that have left a landing queue stay: {cause}");
-        }
-        Ok(())
+        // The sweep has to follow even if the hub has hung up.
+        let taking = tokio::spawn(async move {
+            if self.core.store.write(write).await? {
+                held_refs::sweep(self.core);
+            }
+            Ok(())
+        });
+        taking.await.describe("take the hub's advice")?
     }
 }
 

@@ -4,6 +4,7 @@ pub(crate) mod advance;
 mod candidates;
 pub(crate) mod checks;
 pub(crate) mod entries;
+pub(crate) mod held_refs;
 pub(crate) mod order;
 pub(crate) mod rounds;
 mod runner;
