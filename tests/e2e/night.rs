@@ -82,6 +82,23 @@ fn a_pull_request_has_landed_when_its_merge_was_first_seen() {
 }
 
 #[test]
+fn a_landing_stays_in_the_digest_after_its_task_is_deleted() {
+    let here = machine_with_check();
+    let [by_hand, by_queue] = ["a", "b"].map(|file| crate::queues::task_with(&here, file));
+    let commit = by_hand.api("land").ok()["commit"].clone();
+    by_queue.api("land --queue").ok();
+    wait_until_landed(&here, [&by_queue]);
+
+    for task in [&by_hand, &by_queue] {
+        task.api("delete --wait").ok();
+    }
+
+    let landed = here.api("digest --since 1h").ok()["landed"]["tasks"].take();
+    assert_eq!(landed.items().len(), 2);
+    assert_has(landed.row("taskId", by_hand.id.as_str()), json!({"commit": commit, "landedOn": "main"}));
+}
+
+#[test]
 fn since_is_read_in_the_callers_zone_and_nonsense_is_refused() {
     let here = Machine::new();
     let _far = here.link_by_pipe("b");

@@ -14,6 +14,8 @@ pub(crate) enum QueueStepKind {
     /// It is the attempt of its round that is to land.
     Chosen,
     Landed,
+    /// It had landed, by whatever means, when its record was removed. This is no event.
+    LandedAndGone,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -250,6 +250,15 @@ impl Task {
         landed.or(is_stuck.then_some((pb::State::Stuck, self.updated_at)))
     }
 
+    /// The branch that it has landed on, the commit if that is known, and the time. A merge on GitHub counts too.
+    pub(crate) fn landing(&self) -> Option<(String, Option<String>, i64)> {
+        let pulls = &self.supervision.pulls;
+        Some(match &self.workspace.landed {
+            Some(landed) => (landed.on.clone(), Some(landed.commit.clone()), landed.at),
+            None => (pulls.merged()?.base_ref.clone(), None, pulls.merged_at?),
+        })
+    }
+
     pub(crate) fn is_delegated(&self) -> bool {
         self.workspace.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated)
     }

@@ -6,7 +6,7 @@ use rusqlite::Connection;
 
 use super::{Store, Tx, parse, records, rows, serialize};
 use crate::model::landing_queue::Entry;
-use crate::model::{BacklogTitle, Event, QueueStep, Task};
+use crate::model::{BacklogTitle, Event, QueueStep, QueueStepKind, Task};
 
 const STEPS_KEPT: i64 = 50_000;
 const TITLES_KEPT: i64 = 100_000;
@@ -67,11 +67,23 @@ impl Tx<'_> {
         self.close::<Entry>(task.as_str())
     }
 
-    pub(crate) fn log_step(&mut self, step: &QueueStep) -> Result<()> {
+    fn keep_step(&mut self, step: &QueueStep) -> Result<()> {
         let insert = "INSERT INTO queue_steps (at, record) VALUES (?, ?)";
         self.sql.prepare_cached(insert)?.execute((step.at, serialize(step)?))?;
         let too_old = self.sql.last_insert_rowid() - STEPS_KEPT;
-        self.sql.prepare_cached("DELETE FROM queue_steps WHERE seq <= ?")?.execute([too_old])?;
+        Ok(self.sql.prepare_cached("DELETE FROM queue_steps WHERE seq <= ?")?.execute([too_old]).map(drop)?)
+    }
+
+    /// Lets `digest` tell of a landing after its task is gone.
+    pub(super) fn keep_landing_of(&mut self, id: &TaskId) -> Result<()> {
+        let Ok(task) = self.task(id) else { return Ok(()) };
+        let Some((note, commit, at)) = task.landing() else { return Ok(()) };
+        let (kind, title, repo) = (QueueStepKind::LandedAndGone, task.title.clone(), task.project().to_owned());
+        self.keep_step(&QueueStep { kind, at, task: id.clone(), title, repo, note, commit })
+    }
+
+    pub(crate) fn log_step(&mut self, step: &QueueStep) -> Result<()> {
+        self.keep_step(step)?;
         self.append(&Event::QueueStep { task: step.task.clone(), kind: step.kind, note: step.note.clone() })
     }
 

@@ -120,6 +120,7 @@ impl<'a> Tx<'a> {
     }
 
     pub(crate) fn remove_task(&mut self, id: &TaskId) -> Result<()> {
+        self.keep_landing_of(id)?;
         self.sql.execute("DELETE FROM tasks WHERE id = ?", [id.as_str()])?;
         for table in ["tabs", "held_prompts", "reports", "conversations"] {
             self.sql.execute(&format!("DELETE FROM {table} WHERE task = ?"), [id.as_str()])?;

@@ -243,7 +243,7 @@ fn an_engine_that_would_stop_before_it_commits_is_named_when_its_task_is_queued(
     here.api("work-pause").ok();
     let warnings = |flags| here.api("add --repo . --queue").words(flags).prompt("Hello").ok()["warnings"].clone();
 
-    assert_mentions(&warnings("--agents claude:1,codex:2"), "codex.allowGitWrites");
+    assert_mentions(warnings("--agents claude:1,codex:2"), "codex.allowGitWrites");
     assert_eq!(warnings("--command claude"), Value::Null);
     here.set("codex.allowGitWrites", "true");
     assert_eq!(warnings("--command codex"), Value::Null);

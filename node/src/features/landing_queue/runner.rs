@@ -199,11 +199,11 @@ impl Runner {
         let entry = entries[place];
         match obstacle {
             Obstacle::Conflict(files) if place == 0 => {
-                drop(self.send_back(batch, entry, Failure::Conflict { files }).await?)
+                _ = self.send_back(batch, entry, Failure::Conflict { files }).await?
             }
             Obstacle::Conflict(_) => self.search.defer(entry.place.clone()),
-            Obstacle::NeedsApproval(files) => drop(self.enter(&[entry], EntryState::NeedsApproval { files }).await?),
-            Obstacle::Broken(cause) => drop(self.give_up(&[entry], cause.message.clone()).await?),
+            Obstacle::NeedsApproval(files) => _ = self.enter(&[entry], EntryState::NeedsApproval { files }).await?,
+            Obstacle::Broken(cause) => _ = self.give_up(&[entry], cause.message.clone()).await?,
         }
         Ok(None)
     }

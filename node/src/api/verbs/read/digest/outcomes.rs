@@ -10,7 +10,8 @@ pub(super) async fn landed(
     since: i64,
 ) -> Result<pb::LandedDigest> {
     let reasons = core.store.reasons_of_choices().await?;
-    let by_queue = steps.iter().filter(|step| step.kind == QueueStepKind::Landed).map(|step| pb::LandedTask {
+    let is_landing = |step: &&QueueStep| matches!(step.kind, QueueStepKind::Landed | QueueStepKind::LandedAndGone);
+    let by_queue = steps.iter().filter(is_landing).map(|step| pb::LandedTask {
         task_id: step.task.to_string(),
         title: step.title.clone(),
         landed_on: step.note.clone(),
@@ -18,7 +19,7 @@ pub(super) async fn landed(
         at: time::iso(step.at),
         chosen_because: reasons.get(&step.task).cloned(),
         repo: step.repo.to_string_lossy().into_owned(),
-        is_from_queue: true,
+        is_from_queue: step.kind == QueueStepKind::Landed,
         ..Default::default()
     });
     let since = time::iso(since);
@@ -28,10 +29,7 @@ pub(super) async fn landed(
 
 fn landing_of(task: &Task) -> Option<pb::LandedTask> {
     let pulls = &task.supervision.pulls;
-    let (landed_on, commit, at) = match &task.workspace.landed {
-        Some(landed) => (landed.on.clone(), Some(landed.commit.clone()), landed.at),
-        None => (pulls.merged()?.base_ref.clone(), None, pulls.merged_at?),
-    };
+    let (landed_on, commit, at) = task.landing()?;
     let is_merged = |pull: &&pb::PrStatus| pull.lifecycle() == pb::PrLifecycle::Merged;
     let pull = pulls.merged().or_else(|| pulls.attached.values().find(is_merged));
     Some(pb::LandedTask {
