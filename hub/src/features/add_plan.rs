@@ -220,7 +220,8 @@ impl<'a> Planner<'a> {
             branch: request.branch.clone().filter(|_| index == 0),
             ..Default::default()
         };
-        let source = RepoSource::read(call, &request.repo[index], questions).await?;
+        let mut source = RepoSource::read(call, &request.repo[index], questions).await?;
+        source.is_stored = request.job.as_ref().is_some_and(|job| job.has_waited);
         let base = base_of(call.fleet.local(), &source.here, carries);
         let here = call.fleet.local().node_id().await?;
         Ok(Self { call, request, index, here, source, base, engines })

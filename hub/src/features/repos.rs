@@ -9,6 +9,8 @@ pub(crate) struct RepoSource {
     given: String,
     /// If this has no identity, the value is no checkout here, and is taken as a path on the other machine.
     pub here: Located,
+    /// The path is a waiting task's own checkout, which its caller may never have spelled out.
+    pub is_stored: bool,
 }
 
 impl RepoSource {
@@ -19,7 +21,7 @@ impl RepoSource {
             Err(error) if error.code() == Code::NotARepo && is_rooted(given) => Located::default(),
             here => here?,
         };
-        Ok(Self { given: given.to_owned(), here })
+        Ok(Self { given: given.to_owned(), here, is_stored: false })
     }
 
     /// Asks `questions` of a machine's checkout, which has to exist.
@@ -33,8 +35,15 @@ impl RepoSource {
         // Only a verb that adds tasks passes the approval on.
         let approved_init_script =
             self.here.init_script_digest.clone().filter(|_| call.verb.flag("queue-on").is_some() && !link.is_local());
-        let located =
-            call.locate(link, LocateRequest { repo: Some(repo), prefer, approved_init_script, ..questions }).await?;
+        let request = LocateRequest { repo: Some(repo), prefer, approved_init_script, ..questions };
+        // A machine that shares a file system with this one still uses a checkout of its own, if it knows one.
+        if self.is_stored && request.prefer.is_some() {
+            let own = call.locate(link, LocateRequest { prefer: None, ..request.clone() }).await?;
+            if own.path.is_some() {
+                return Ok(own);
+            }
+        }
+        let located = call.locate(link, request).await?;
         if located.path.is_none() { Err(no_checkout(call, link, &located)) } else { Ok(located) }
     }
 }

@@ -52,6 +52,11 @@ fn land_with(case: &Case, flags: &str, parents: usize) {
     let task = add(case, &format!("--land {flags}"), &prompt);
     assert_lands_once(case, &task, &before, parents);
     assert_started_once(case, &task, 1);
+    assert_eq!(
+        case.here.repo().branches().contains(&task.branch()),
+        !flags.contains(AFAR),
+        "cut in the wrong checkout"
+    );
 }
 
 pub(super) fn queue_and_land(case: &Case) {
