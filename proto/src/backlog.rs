@@ -54,6 +54,11 @@ pub fn parse(text: &str) -> Result<Vec<BacklogTask>> {
     Ok(sections.into_iter().zip(edges).map(task).collect())
 }
 
+/// The first line with text that is neither a heading nor part of a task.
+pub fn line_of_no_task(text: &str) -> Option<usize> {
+    sections::line_of_no_task(&user_text::clean(text))
+}
+
 /// What titles are compared by. Letter case, Unicode normalisation and runs of white space make no difference.
 pub fn title_key(title: &str) -> String {
     let folded = UniCase::unicode(title.nfd().collect::<String>()).to_folded_case();

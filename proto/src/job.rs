@@ -20,6 +20,12 @@ impl Default for JobLimits {
     }
 }
 
+/// The refusal to queue an attempt of a round that another attempt has won.
+pub fn has_lost(task: &str) -> Error {
+    let error = Error::new(Code::WrongState, "another attempt of its round has landed in its place").task(task);
+    error.hint("To merge this one as well, land it without --queue.")
+}
+
 /// `None` is no limit.
 pub fn parse_time_limit(text: &str) -> Result<Option<i64>> {
     let parsed = if text.trim() == "0" { Ok(Default::default()) } else { text.trim().parse::<jiff::SignedDuration>() };

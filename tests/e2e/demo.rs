@@ -25,7 +25,7 @@ fn the_demo_runs_the_main_loop_with_no_set_up_and_leaves_nothing() {
     let (backlog, digest) = shown.split_once("rove api digest").unwrap();
     ["rove api add-batch", "--until landed"].iter().for_each(|step| assert_mentions(backlog, step));
     let lines = |start: &str| digest.lines().filter(|line| line.starts_with(start)).collect::<Vec<_>>();
-    assert_eq!(["landed", "sent back", "waits for you"].map(|start| lines(start).len()), [2, 1, 0], "{shown}");
+    assert_eq!(["landed", "sent back", "waits for you"].map(|start| lines(start).len()), [3, 1, 0], "{shown}");
     assert_mentions(lines("sent back")[0], "the check fails once it is merged into main");
     assert_nothing_is_left(&here);
 }

@@ -164,8 +164,12 @@ impl Call {
         }
     }
 
-    /// The command line of this call with one more switch, to suggest to the caller.
+    /// The command line of this call with one more switch, to suggest to the caller. There is none if the call names a
+    /// file, since only that file's text has come here.
     pub(crate) fn again_with(&self, switch: &str) -> Option<Vec<String>> {
+        if self.verb.flags.iter().any(|flag| flag.from_file) {
+            return None;
+        }
         let mut args = self.verb.flag(switch).and(self.verb.command(&self.request))?;
         args.extend(self.machine.iter().flat_map(|machine| ["--machine".to_owned(), machine.clone()]));
         args.push(format!("--{switch}"));

@@ -75,6 +75,7 @@ pub(crate) fn no_checkout(call: &Call, link: &Link, located: &Located) -> Error 
         None if identity.url.is_none() => {
             error.hint(format!("It has no origin that --clone could use. {save}")).next(list)
         }
+        None if call.verb.flag(remedy).is_some() => error.hint(format!("Pass --{remedy}. {save}")).next(list),
         None => error.hint(save).next(list),
     }
 }

@@ -37,6 +37,8 @@ pub(crate) struct BacklogTitle {
     pub task: TaskId,
     /// A digest of the section's text.
     pub text: String,
+    /// The titles that its `After:` lines named.
+    pub after: Vec<String>,
     /// The node that the task has started on.
     pub started_on: Option<String>,
     /// The commit that has landed it.

@@ -164,9 +164,7 @@ async fn pull_request(
     PushTarget { remote, branch, .. }: &PushTarget,
     tip: &str,
 ) -> Result<PullUrl, String> {
-    let id = repo.remote(remote).await.map(|(id, _)| id).or_else(|| repo_id::of_url(remote)).unwrap_or_default();
-    let elsewhere = || format!("the remote {} is not on GitHub", repo_id::scrub_urls(remote));
-    let head = HeadBranch { owner: pulls::owner_of(gh, &id).await.ok_or_else(elsewhere)?, branch };
+    let head = HeadBranch { owner: &github_owner(gh, repo, remote).await?, branch };
     if let Some(open) = pulls::find_open(gh, &head).await.map_err(|failure| failure.to_string())? {
         return Ok(open);
     }
@@ -240,4 +238,11 @@ pub(crate) async fn attach(core: &Core, id: &TaskId, url: PullUrl) -> Result<()>
         tx.update_task(&id, add).map(drop)
     };
     core.store.write(attach_once).await
+}
+
+/// Who owns the remote's repository on GitHub, or else why nobody does.
+pub(crate) async fn github_owner(gh: &Gh, repo: &Repo, remote: &str) -> Result<String, String> {
+    let id = repo.remote(remote).await.map(|(id, _)| id).or_else(|| repo_id::of_url(remote)).unwrap_or_default();
+    let elsewhere = || format!("the remote {} is not on GitHub", repo_id::scrub_urls(remote));
+    pulls::owner_of(gh, &id).await.map(str::to_owned).ok_or_else(elsewhere)
 }

@@ -75,8 +75,39 @@ fn front_matter_end(text: &str) -> usize {
     }
 }
 
+fn line_at(text: &str, place: usize) -> usize {
+    text[..place].matches('\n').count() + 1
+}
+
+pub(super) fn line_of_no_task(text: &str) -> Option<usize> {
+    let headings = Outline::of(text).headings;
+    let starts = headings.iter().map(|(level, range)| (*level == HeadingLevel::H1).then_some(range.end));
+    let ends = headings.iter().map(|(_, range)| range.start).chain([text.len()]);
+    let mut gaps = [Some(front_matter_end(text))].into_iter().chain(starts).zip(ends);
+    let first_word = |start: usize, end| Some(start + text.get(start..end)?.find(char::is_alphanumeric)?);
+    gaps.find_map(|(start, end)| first_word(start?, end)).map(|place| line_at(text, place))
+}
+
+/// A fence or a comment that is never closed would swallow the tasks below it.
+fn refuse_unclosed(text: &str, last_literal: &Range<usize>) -> Result<()> {
+    let block = text[last_literal.clone()].trim();
+    let last_line = block.lines().last().unwrap_or_default().trim();
+    let is_open = match block.chars().next() {
+        Some(mark @ ('`' | '~')) => !last_line.chars().all(|it| it == mark),
+        _ => block.starts_with("<!--") && !block.contains("-->"),
+    };
+    if is_open && block.contains("\n## ") && text[last_literal.end..].trim().is_empty() {
+        return Err(refuse(
+            line_at(text, last_literal.start),
+            "this block is never closed, and hides the tasks below it",
+        ));
+    }
+    Ok(())
+}
+
 pub(super) fn split(text: &str) -> Result<Vec<Section<'_>>> {
     let Outline { headings, literal } = Outline::of(text);
+    literal.last().map(|last| refuse_unclosed(text, last)).transpose()?;
     let (mut headings, mut literal) = (headings.into_iter().peekable(), literal.into_iter().peekable());
     let mut sections: Vec<Section<'_>> = Vec::new();
     // Text before `body_start` is a heading's, or belongs to no task.

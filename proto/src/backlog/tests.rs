@@ -64,6 +64,22 @@ fn code_quotes_and_comments_are_only_text() {
 }
 
 #[test]
+fn a_block_that_is_never_closed_is_refused_if_it_hides_a_task() {
+    for opening in ["```", "~~~sh", "<!--"] {
+        let refusal = parse(&format!("## A\n{opening}\nx\n## B\ny\n")).unwrap_err();
+        assert!(refusal.message.starts_with("line 2 of the backlog: this block is never closed"), "{refusal}");
+        assert_eq!(titles(&format!("## A\n{opening}\nx\n")), ["A"]);
+    }
+}
+
+#[test]
+fn text_that_no_task_gets_is_found() {
+    assert_eq!(line_of_no_task("---\na: b\n---\n# Tonight\n\n## A\nText\n# Later\n---\n## B\n"), None);
+    assert_eq!(line_of_no_task("# Rules\r\n\r\nUse tabs.\r\n## A\r\n"), Some(3));
+    assert_eq!(line_of_no_task("## A\n# Notes\nÉté\n"), Some(3));
+}
+
+#[test]
 fn the_label_has_many_spellings() {
     for lines in [
         "After: A, B",

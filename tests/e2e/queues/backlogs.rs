@@ -85,3 +85,28 @@ fn two_callers_with_one_backlog_add_each_task_once() {
 
     assert_eq!((added, here.api("work-queue").ok()["queues"][0]["tasks"].items().len()), (50, 50));
 }
+
+#[test]
+fn what_a_backlog_says_and_no_task_gets_is_named() {
+    let here = machine_with_check();
+    here.api("work-pause").ok();
+    batch(&here, "## One\n## Two\n", "").ok();
+
+    let again = batch(&here, "Use tabs.\n## One\nAfter: Two\n## Two\n", "").ok();
+
+    assert_eq!(again["tasks"][0]["after"], json!([]));
+    assert_mentions(&again["warnings"], "line 2: its After: has changed");
+    assert_mentions(&again["warnings"], "line 1: this text is in no ## section");
+}
+
+#[test]
+fn no_suggested_command_has_a_backlogs_text_for_its_path() {
+    let here = machine_with_check();
+    here.link_by_pipe("b");
+    here.repo().git("remote add origin https://example.com/other/app.git");
+
+    let refusal = batch(&here, "## One\n", "--queue-on b").fails("NO_REMOTE_CHECKOUT");
+
+    assert_mentions(&refusal["hint"], "Pass --clone");
+    here.follow(&refusal).ok();
+}

@@ -338,9 +338,10 @@ fn an_open_gate_and_an_awaited_report_hold_a_landing_back() {
 
     wait_until_landed(&here, [&done]);
     wait_for_reason(&partial, "stuck", "it reports partial: Half");
-    for task in [&asking, &silent] {
-        wait::until_has(|| situation(&here, task), json!({"group": "waiting-on-you"}));
-    }
+    wait_for_reason(&silent, "stuck", "it has stopped without its report, in each of 3 tries");
+    wait::until_has(|| situation(&here, &asking), json!({"group": "waiting-on-you"}));
+    let late = format!("{}\nmend: {}", script::commit("e"), script::report("done", "All"));
+    wait_until_landed(&here, [&here.add("--land --expect-report", &late)]);
     assert_eq!(["a", "b", "c"].map(|file| here.repo().has(file)), [false; 3]);
 }
 

@@ -95,3 +95,42 @@ fn a_program_that_runs_once_is_started_again_with_its_task_and_the_verdict() {
     wait_until_landed(&here, [&task]);
     assert!(here.repo().read("told").starts_with("Do the thing\n\n[ROVE QUEUE]"));
 }
+
+#[test]
+fn stuck_tasks_give_up_their_slots_even_if_their_engines_cannot_resume() {
+    let here = machine_with_check();
+    here.set("engine.maxLiveSessions", "1");
+    let stuck = here.add("--queue --land", &format!("Think\nmend: {}", "echo a >a && git add a && git commit -qm A"));
+    wait_for_phase(&stuck, "stuck");
+
+    wait_until_landed(&here, [&here.add("--queue --land", &script::commit("b"))]);
+
+    stuck.api("work-retry").ok();
+    wait_until_landed(&here, [&stuck]);
+}
+
+#[test]
+fn a_task_that_needs_a_slot_to_go_on_says_so() {
+    let here = machine_with_check();
+    here.set("engine.maxLiveSessions", "1");
+    let crashed = here.add("--queue --land --retries 0", "exit: 3");
+    wait_for_phase(&crashed, "stuck");
+    here.add("", "hold:");
+
+    crashed.api("work-retry").ok();
+
+    wait_for_reason(&crashed, "working", "it waits for room to go on");
+    assert_eq!(here.api("digest").ok()["waiting"]["forRoom"]["tasks"].each("taskId"), [crashed.id.as_str()]);
+}
+
+#[test]
+fn a_task_that_finishes_without_landing_blocks_its_dependant_until_it_is_queued() {
+    let here = machine_with_check();
+    let first = here.add("--queue", &script::commit("a"));
+    let second = here.add(format!("--land --after {first}"), "run: git mv a b && git commit -qm B");
+
+    let job = wait_for_reason(&second, "blocked", "has finished without landing");
+
+    here.follow(&job).ok();
+    wait_until_landed(&here, [&first, &second]);
+}

@@ -65,3 +65,13 @@ fn an_issue_can_be_queued_and_landed() {
     assert_mentions(here.repo().read("a"), "> Please mend it.");
     assert_has(&task.record(), json!({"title": "It is broken", "linkedWorkItem": {"number": 1}}));
 }
+
+#[test]
+fn a_remote_that_is_not_on_github_is_refused_before_any_work() {
+    let here = machine_with_check();
+    here.repo().git(format!("remote add origin {}", here.new_repo("origin", "")));
+
+    let refusal = here.api("add --repo . --queue --publish").prompt("Hello").fails("UNSUPPORTED");
+
+    assert_mentions(&refusal["message"], "is not on GitHub");
+}

@@ -75,3 +75,20 @@ fn a_judge_that_names_nobody_leaves_the_choice_to_a_person() {
     wait_for_reason(&attempts[0], "stuck", "I cannot say");
     assert!(landed(&attempts).is_empty());
 }
+
+#[test]
+fn a_second_attempt_of_a_round_is_not_queued() {
+    let here = machine_with_check();
+    let own_file = "run: echo 1 >$ROVE_TASK_ID && git add . && git commit -qm Own";
+    let (_, attempts) = here.round("--count 2 --land", own_file);
+    attempts.iter().for_each(|task| drop(wait_for_phase(task, "stuck")));
+
+    here.api("land --queue").flag("task-ids", ids(&attempts)).fails("CONFLICTING_FLAGS");
+    attempts[0].api("land --queue").ok();
+    wait_until_landed(&here, &attempts[..1]);
+
+    attempts[1].api("land --queue").fails("WRONG_STATE");
+    wait_for_phase(&attempts[1], "finished");
+    attempts[1].api("land --queue").fails("WRONG_STATE");
+    assert!(!here.repo().has(&attempts[1].id));
+}

@@ -54,7 +54,10 @@ impl FakeGithub {
     }
 
     pub fn rename(&self, old: &str, new: &str) {
-        let (app, folder) = (&mut self.shared.state().app, |name| self.repos.path.join(format!("{name}.git")));
+        let (mut state, folder) = (self.shared.state(), |name| self.repos.path.join(format!("{name}.git")));
+        let names = state.pulls.iter_mut().map(|pull| &mut pull["repository"]["nameWithOwner"]);
+        names.filter(|name| *name == old).for_each(|name| *name = new.into());
+        let app = &mut state.app;
         std::fs::rename(folder(old), folder(new)).expect("the repository is there");
         let rights = app.rights.remove(old).unwrap_or_default();
         app.rights.insert(new.into(), rights);

@@ -75,6 +75,10 @@ pub(super) fn standing(links: &[Arc<Link>], id: &str) -> Standing {
         Some(job) if job.phase().needs_a_person() => Some(("waits for a person", job.next_command_args.clone())),
         _ if row.deletion.is_some() => Some(("is being deleted", Vec::new())),
         _ if row.status() == TaskStatus::Canceled => Some(("is canceled", Vec::new())),
+        Some(job) if job.phase() == pb::JobPhase::Finished && row.pr_status.is_none() => {
+            let land = ["api", "land", "--queue", "--task-id", &row.id].map(String::from).into();
+            Some(("has finished without landing", land))
+        }
         _ if row.status() == TaskStatus::Error => Some(("has failed", Vec::new())),
         _ => None,
     };

@@ -94,6 +94,15 @@ async fn bring(call: &Call, request: &LandRequest, task: &str) -> Result<Brought
         );
         return Err(error.task(task).hint("Land it without --queue."));
     }
+    if let Some(group) = own.group_id.as_deref().filter(|_| own.status() == pb::TaskStatus::Canceled) {
+        let has_winner = |link: &Arc<Link>| {
+            let members = link.read_mirror(|mirror| mirror.members(group));
+            members.iter().any(|id| id != task && link.task(id).is_some_and(|row| row.landed.is_some()))
+        };
+        if call.fleet.machines().await.iter().any(has_winner) {
+            return Err(rove_proto::job::has_lost(task));
+        }
+    }
     let (one, state) = (LandRequest { task_id: task.to_owned(), ..request.clone() }, own.job.and_then(|job| job.offer));
     let home = home_of(call, request, &files, &of_files, state.as_ref()).await.map_err(|error| error.task(task))?;
     let (mut branch, mut warnings) = match home.is_local() && !files.is_local() {

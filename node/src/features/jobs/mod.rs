@@ -112,9 +112,17 @@ async fn send_prompt(core: &'static Core, task: &Task, job: &Job) -> Result<()> 
             }
             change(core, task, move |job, _| job.phase = Phase::Working { since: Some(since) }).await
         }
-        Err(passing) if matches!(passing.code(), Code::EngineLimit | Code::EngineProbeFailed | Code::TaskMoving) => {
-            Err(passing)
+        Err(full) if full.code() == Code::EngineLimit => {
+            let mut phase = job.phase.clone();
+            if let Phase::Prompting { lacks_room, .. } = &mut phase {
+                *lacks_room = Some(full.message.clone());
+            }
+            if phase != job.phase {
+                change(core, task, |job, _| job.phase = phase).await?;
+            }
+            Err(full)
         }
+        Err(passing) if matches!(passing.code(), Code::EngineProbeFailed | Code::TaskMoving) => Err(passing),
         Err(cause) => {
             let why = format!("its engine cannot be prompted: {cause}");
             change(core, task, move |job, id| job.retry(id, why, time::now() + RETRY_PAUSE_MS)).await

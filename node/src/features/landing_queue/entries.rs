@@ -69,8 +69,13 @@ impl LandingQueues {
                 }
                 Ok(entry)
             };
-            joining.push((prepared.await.map_err(|error| error.task(&offer.task_id))?, offer.clone()));
+            let explain = |error: Error| match error.code() {
+                Code::MissingRef if error.hint.is_none() => error.hint("Name another branch with --onto."),
+                _ => error,
+            };
+            joining.push((prepared.await.map_err(|error| explain(error).task(&offer.task_id))?, offer.clone()));
         }
+        rounds::refuse_two_of_one(joining.iter().map(|(entry, _)| entry))?;
         repos.hold(joining.iter().map(|(entry, offer)| (entry, commit_of(offer).ok())).collect()).await?;
         fail_point!("queue.held");
 
@@ -79,6 +84,7 @@ impl LandingQueues {
             let mut queued = Vec::new();
             for (mut entry, offer) in joining {
                 refuse_if_landed(tx, &entry.task)?;
+                rounds::refuse_if_lost(tx, &entry)?;
                 let number = offer.number.max(entry.offer_number() + 1);
                 entry.join(pb::Offer { number, is_retry: true, ..offer });
                 tx.log_step(&step(&entry, QueueStepKind::Joined, &entry.queue.branch))?;

@@ -1,10 +1,12 @@
 //! Works out what an unattended task starts from and where it lands, and refuses what could never land.
 
+use rove_git::github::Gh;
 use rove_git::worktree::Target;
 use rove_proto::ids::GroupId;
 
 use crate::features::prelude::*;
 use crate::model::landing_queue::{Entry, QueueKey, Round};
+use crate::tasks::publishing::github_owner;
 use crate::tasks::{check, judge};
 
 pub(crate) struct Order {
@@ -33,7 +35,11 @@ impl Order {
             warnings.extend(require_landable(repo, name, &request.land_wishes(), callers_tip).await?);
         }
         if request.publish {
-            repo.push_target_of(name).await?;
+            let remote = repo.push_target_of(name).await?.remote;
+            let gh = Gh::in_repo(core.environment(&[]).await, repo.root());
+            github_owner(&gh, repo, &remote).await.map_err(|why| {
+                Error::new(Code::Unsupported, why).hint("Use --land --push, which needs no pull request.")
+            })?;
             if Settings::read(&core.home).await?.get(settings::GITHUB_POLL_SECONDS)? == 0 {
                 let message = "--publish has to see the merge on GitHub, and github.pollSeconds is 0";
                 return Err(Error::new(Code::BadSettings, message));

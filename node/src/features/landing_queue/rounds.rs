@@ -29,6 +29,29 @@ pub(super) fn choose(tx: &mut Tx<'_>, entry: &mut Entry, why: &str) -> Result<()
     Ok(())
 }
 
+pub(super) fn refuse_two_of_one<'e>(entries: impl Iterator<Item = &'e Entry>) -> Result<()> {
+    let mut seen = HashMap::new();
+    for entry in entries {
+        if let Some(other) = entry.group().and_then(|group| seen.insert(group, &entry.task)) {
+            let message = format!("{other} and {} are attempts of one round, of which one lands", entry.task);
+            return Err(Error::usage(Code::ConflictingFlags, "land", message));
+        }
+    }
+    Ok(())
+}
+
+/// Refuses an attempt once another of its round has begun to move the branch.
+pub(super) fn refuse_if_lost(tx: &Tx<'_>, entry: &Entry) -> Result<()> {
+    let is_rival =
+        |other: &Entry| entry.group().is_some() && other.group() == entry.group() && other.task != entry.task;
+    let has_lost =
+        tx.entry(&entry.task).is_some_and(|it| matches!(it.state, EntryState::Dropped { has_lost: true, .. }));
+    if has_lost || tx.entries_where(is_rival).iter().any(|it| super::entries::refuse_if_landed(tx, &it.task).is_err()) {
+        return Err(rove_proto::job::has_lost(entry.task.as_str()));
+    }
+    Ok(())
+}
+
 /// Ends the other attempts of a round once `winner` has landed. Those that have not started never do.
 pub(super) fn drop_others(tx: &mut Tx<'_>, group: &GroupId, winner: &TaskId) -> Result<()> {
     for mut other in tx.entries_where(|other| other.group() == Some(group) && other.task != *winner) {

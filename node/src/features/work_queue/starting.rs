@@ -118,7 +118,10 @@ async fn base_that_holds(core: &Core, task: &Task, waiting: &Waiting, request: &
         None
     };
     let lacks = |edge: &pb::Prerequisite| {
-        let message = format!("{} ({:?}) has landed, but {base} does not hold it", edge.task_id, edge.title);
+        let message = format!(
+            "{} ({:?}) has landed, but {base} does not hold it; merge it, or run land-pull",
+            edge.task_id, edge.title
+        );
         Error::new(Code::BaseMismatch, message)
     };
     let missing_here = missing_from(&target.base.commit).await;

@@ -72,8 +72,7 @@ fn while_working(task: &Task, job: &Job, tab: Option<&Tab>, since: Option<i64>, 
     let runnability = verdict(task, std::slice::from_ref(tab), &PromptScope::WholeTask, false, now);
     let busy = Busy::of(tab, now);
     let waits_for_others = task.supervision.quota_resume.is_some()
-        || [Blocker::AwaitingOwner, Blocker::ReportMissing].iter().any(|it| it.explains(&runnability))
-            && tab.activity.as_ref().is_some_and(has_ended_well);
+        || Blocker::AwaitingOwner.explains(&runnability) && tab.activity.as_ref().is_some_and(has_ended_well);
     if waits_for_others && busy.is_none() {
         return since.map(|_| Due::StopClock);
     }
@@ -81,6 +80,9 @@ fn while_working(task: &Task, job: &Job, tab: Option<&Tab>, since: Option<i64>, 
     let next = tab.activity.as_ref().filter(|_| busy.is_none()).and_then(|activity| {
         let rested = time::age(activity.at.max(since), now);
         match activity.state {
+            _ if has_ended_well(activity) && Blocker::ReportMissing.explains(&runnability) => {
+                (rested >= SETTLING_MS).then(|| Due::Retry("it has stopped without its report".to_owned()))
+            }
             _ if has_ended_well(activity) => {
                 let is_settled = activity.source != Signal::Hook && activity.source != Signal::Transcript
                     || time::age(activity.at, now) >= SETTLING_MS;

@@ -68,6 +68,8 @@ pub(crate) enum Phase {
         text: String,
         why: String,
         not_before: i64,
+        /// Why its engine cannot be started yet.
+        lacks_room: Option<String>,
     },
     /// The agent is at rest, and its commit is with the landing queue. `answer` is unset until the queue has it.
     Offered {
@@ -190,6 +192,9 @@ impl Job {
     pub(crate) fn explanation(&self) -> Option<Explanation> {
         match &self.phase {
             Phase::Waiting(waiting) => Some(waiting.why.clone()),
+            Phase::Prompting { why, lacks_room: Some(cause), .. } => {
+                Some(Explanation::of(format!("{why}; it waits for room to go on: {cause}")))
+            }
             Phase::Prompting { why, .. } => Some(Explanation::of(format!("{why}; its agent is about to be prompted"))),
             Phase::Offered { answer: None, .. } => {
                 Some(Explanation::of("its commit is on its way to the landing queue"))
@@ -199,6 +204,11 @@ impl Job {
             Phase::Finished { reason } => reason.clone().map(Explanation::of),
             Phase::Working { .. } | Phase::Landed => None,
         }
+    }
+
+    /// Whether a task that has started waits for a slot, or for the reset of a usage limit.
+    pub(crate) fn lacks_room(&self) -> bool {
+        matches!(self.phase, Phase::Prompting { lacks_room: Some(_), .. })
     }
 
     /// The explanation, if the job waits for a person.
@@ -249,7 +259,7 @@ impl Job {
 
     fn prompt(&mut self, text: &str, why: String, not_before: i64) {
         self.prompts += 1;
-        self.phase = Phase::Prompting { text: text.to_owned(), why, not_before };
+        self.phase = Phase::Prompting { text: text.to_owned(), why, not_before, lacks_room: None };
     }
 
     /// Prompts the agent again, unless its retries are used up. A prompt that has not reached it is sent again.

@@ -3,6 +3,7 @@
 use rove_proto::pb::Stage;
 
 use super::target::PasteTarget;
+use crate::model::job::Job;
 use crate::model::supervision::{Busy, Obstacle};
 use crate::tasks::prelude::*;
 
@@ -107,7 +108,17 @@ pub(super) fn by_signals(task: &Task, tab: &Tab, now: i64) -> Rest {
 /// A delegation starts and ends its own engine.
 fn ever_sleeps(task: &Task, tab: &Tab) -> bool {
     let is_delegated = task.workspace.sandbox.as_ref().is_some_and(|sandbox| sandbox.is_delegated);
-    !is_delegated && tab.run.as_ref().is_some_and(|run| run.can_resume)
+    !is_delegated && (resumes(tab) || has_ended_its_job(task))
+}
+
+pub(super) fn resumes(tab: &Tab) -> bool {
+    tab.run.as_ref().is_some_and(|run| run.can_resume)
+}
+
+/// Such an engine gives up a slot that is wanted even if it cannot resume, or a few stuck tasks would stop a backlog.
+fn has_ended_its_job(task: &Task) -> bool {
+    let has_ended = |job: &Job| matches!(job.shown_phase(), pb::JobPhase::Stuck | pb::JobPhase::Finished);
+    task.job.as_ref().is_some_and(|job| job.first_prompt.is_some() && has_ended(job))
 }
 
 /// The dispatcher of a live worker that never gives up its slot. Under a limit on engines, that dispatcher might find
@@ -125,11 +136,12 @@ pub(super) async fn can_resume(tab: &Tab) -> bool {
     }
 }
 
-/// Whether ending the engine would lose nothing: no conversation, no draft, and no process that it or the init script
-/// has left running.
+/// Whether ending the engine would lose nothing: no conversation that is still needed, no draft, and no process that it
+/// or the init script has left running.
 pub(super) async fn may_sleep(core: &Core, key: &TabKey) -> Result<bool> {
     let Some(tab) = core.store.tab(key) else { return Ok(false) };
-    Ok(can_resume(&tab).await
+    let is_spare = !resumes(&tab) && core.store.task(key.task.as_str()).is_ok_and(|task| has_ended_its_job(&task));
+    Ok((is_spare || can_resume(&tab).await)
         && core.host.session(key).await?.is_some_and(|info| info.stage() == Stage::Engine)
         && is_engine_unused(core, &tab).await?
         && core.host.strays(key).await? == 0)

@@ -29,6 +29,8 @@ pub(crate) async fn add_batch(call: Call, request: AddBatchRequest) -> Result<Ad
         machine: call.machine.clone(),
         ..Default::default()
     };
+    let unused = backlog::line_of_no_task(&request.file);
+    reply.warnings.extend(unused.map(|line| format!("line {line}: this text is in no ## section, so no task gets it")));
     if !request.dry_run {
         reply.warnings.extend(queued::save_project(core, &repo).await);
     }
@@ -72,12 +74,13 @@ impl Batch {
         let mut new = Vec::new();
         for ((section, draft), earlier) in self.sections.iter().zip(&self.drafts).zip(&earlier) {
             let id = earlier.map(|title| &title.task).or((!reply.dry_run).then_some(&draft.id));
+            let after: Vec<_> = section.after.iter().map(|place| self.sections[*place].title.clone()).collect();
             reply.tasks.push(pb::BatchTask {
                 task_id: id.map(ToString::to_string),
                 title: section.title.clone(),
                 line: section.line as u32,
                 is_new: earlier.is_none(),
-                after: section.after.iter().map(|place| self.sections[*place].title.clone()).collect(),
+                after: earlier.map_or(&after, |title| &title.after).clone(),
                 started_on: earlier.and_then(|title| title.started_on.clone()),
             });
             if let Some(earlier) = earlier {
@@ -85,6 +88,12 @@ impl Batch {
                 let warning =
                     format!("line {line}: the text has changed, but {task} keeps the one that it was added with");
                 reply.warnings.extend((earlier.text != digest(section)).then_some(warning));
+                let keys = |titles: &[String]| titles.iter().map(|it| backlog::title_key(it)).collect::<BTreeSet<_>>();
+                let warning = format!(
+                    "line {line}: its After: has changed, but {task} keeps the one that it was added with; \
+                             change that with work-edit --after"
+                );
+                reply.warnings.extend((keys(&earlier.after) != keys(&after)).then_some(warning));
                 continue;
             }
             reply.added += 1;
@@ -94,8 +103,13 @@ impl Batch {
                 waiting.explain_afresh();
             }
             if !reply.dry_run {
-                let title =
-                    BacklogTitle { task: task.id.clone(), text: digest(section), started_on: None, landed: None };
+                let title = BacklogTitle {
+                    task: task.id.clone(),
+                    text: digest(section),
+                    after,
+                    started_on: None,
+                    landed: None,
+                };
                 let key = backlog::title_key(&section.title);
                 if let Some(deleted) = known.get(&key) {
                     tx.replace_prerequisite(&deleted.task, &task.id)?;

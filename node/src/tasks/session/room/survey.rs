@@ -60,6 +60,8 @@ fn read(cache: &Cache, limit: Limit, now: i64) -> Count {
             let it = match rest::by_signals(task, tab, now) {
                 Rest::AtWork => Use::Working,
                 Rest::Wakeful => Use::Resting,
+                // Under the default limit it holds up nobody, so its conversation is kept.
+                Rest::Sleepy { .. } if !rest::resumes(tab) && matches!(limit, Limit::Default(_)) => Use::Resting,
                 Rest::Sleepy { since } => Use::Sleepy(since),
             };
             count.uses.insert(task.id.clone(), it);

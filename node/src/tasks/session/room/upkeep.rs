@@ -5,6 +5,7 @@ use tokio::time::Instant;
 use super::count::{Limit, Use};
 use super::{Changes, TICK, sleeping, survey, waking};
 use crate::tasks::prelude::*;
+use crate::tasks::session::rest;
 
 /// A burst of changes is handled in one pass.
 const DEBOUNCE: Duration = Duration::from_millis(50);
@@ -47,7 +48,8 @@ async fn put_overdue_to_sleep(core: &'static Core, oldest: i64) -> Result<()> {
     }
     let limit = survey::limit(core).await?;
     let count = survey::count(core, limit, survey::NO_MAX_AGE).await;
-    for (since, task) in count.sleepy().filter(|(since, _)| is_overdue(*since)) {
+    let resumes = |task| core.store.tab(&TabKey::new(task, &TabId::first())).is_some_and(|tab| rest::resumes(&tab));
+    for (since, task) in count.sleepy().filter(|(since, task)| is_overdue(*since) && resumes(task)) {
         let _admission = core.occupancy.admission.lock().await;
         if survey::from_store(core, limit).uses.get(task) == Some(&Use::Sleepy(since)) {
             sleeping::put_to_sleep(core, task).await?;

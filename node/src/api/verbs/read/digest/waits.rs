@@ -35,12 +35,13 @@ pub(super) async fn of(call: &Call, tasks: &[Arc<Task>], root: Option<&Path>) ->
             JobPhase::Waiting if needs_others => for_tasks.push(row(task, why)),
             JobPhase::Waiting if is_paused => for_person.push(row(task, pause(call.machine.as_deref()))),
             JobPhase::Waiting | JobPhase::Starting => for_room.push(row(task, why)),
+            JobPhase::Working if job.lacks_room() => for_room.push(row(task, why)),
             JobPhase::Landing => for_landing.push(row(task, why)),
             _ => {}
         }
     }
 
-    // The caller may have no link to the machines that this one has placed its tasks on.
+    // The machines that this one has placed its tasks on may not answer the caller.
     let is_elsewhere = |entry: &Entry| entry.node.as_deref() != Some(core.store.node_id().as_str());
     for entry in core.store.entries(|entry| is_elsewhere(entry) && root.is_none_or(|root| entry.queue.repo == root)) {
         let Explanation { reason, next: next_command_args } = entry.explanation();
