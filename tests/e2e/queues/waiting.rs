@@ -134,7 +134,7 @@ fn a_dependant_starts_only_once_all_have_landed_and_from_a_base_that_holds_them(
     by_hand.api("land --strategy squash").ok();
     by_hand.api("delete --delete-branch").ok();
 
-    let job = wait_for_reason(&dependant, "waiting", &format!("it waits for {finished}"));
+    let job = wait_for_reason(&dependant, "blocked", &format!("it waits for {finished}"));
     assert_eq!(job["after"].items().iter().filter(|edge| edge["landed"] == true).count(), 1);
     finished.api("land --queue").ok();
 
@@ -166,7 +166,7 @@ fn a_prerequisite_that_fails_or_is_deleted_blocks_its_dependants_visibly() {
     wait_for_phase(&orphan, "finished");
     failing.send(&script::commit("b"));
     wait_for_phase(&first, "finished");
-    wait_for_reason(&second, "waiting", "to land");
+    wait_for_reason(&second, "blocked", "which has finished without landing");
     assert_eq!(order(&here), ["orphan", "first"]);
 }
 
