@@ -46,8 +46,10 @@ impl Errands {
 /// Whether trying again later may help.
 fn is_passing(cause: &Error) -> bool {
     use Code::*;
-    matches!(cause.code(), MachineUnreachable | DaemonUnreachable | TaskMoving | TaskNotFound | TaskDeleting)
-        || cause.lacks_space()
+    matches!(
+        cause.code(),
+        MachineUnreachable | DaemonUnreachable | BadDaemon | TaskMoving | TaskNotFound | TaskDeleting
+    ) || cause.lacks_space()
         || cause.code() == TransferFailed && cause.machine.is_none()
 }
 

@@ -85,7 +85,9 @@ impl Starts {
                 self.full.insert(alias.to_owned(), Instant::now() + FIRST_PAUSE / 8);
                 return;
             }
-            Code::MachineUnreachable | Code::DaemonUnreachable | Code::TransferFailed => (kind, Fit::NotYet(why)),
+            Code::MachineUnreachable | Code::DaemonUnreachable | Code::BadDaemon | Code::TransferFailed => {
+                (kind, Fit::NotYet(why))
+            }
             _ if cause.lacks_space() => (kind, Fit::NotYet(why)),
             Code::NoMachineAvailable | Code::MachineVersionSkew | Code::InboundDenied => (kind, Fit::Never(why)),
             _ if is_missing_checkout(cause) => (kind, Fit::Never(why)),
