@@ -219,7 +219,12 @@ pub(crate) async fn await_copies(core: &Core, id: &str) -> bool {
 
 /// Runs for as long as the node does.
 pub(crate) async fn follow_turns(core: &'static Core) {
-    let catch_up = |id: String| drop(tokio::spawn(async move { take_owed(core, &id).await }));
+    let catch_up = |id: String| {
+        tokio::spawn(async move {
+            core.occupancy.give_way_to_starts().await;
+            take_owed(core, &id).await;
+        });
+    };
     loop {
         let mut after = core.store.read(|cache| cache.seq);
         core.store.tasks().iter().for_each(|task| catch_up(task.id.to_string()));

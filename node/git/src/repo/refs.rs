@@ -108,8 +108,7 @@ impl Repo {
             Some(revision) => {
                 let unknown = || Error::new(Code::BadRef, format!("{revision:?} names no commit in {root}"));
                 let commit = self.resolve(revision).await.map_err(|cause| unknown().hint(cause.to_string()))?;
-                let asked = ["--verify", "--quiet", "--symbolic-full-name", "--end-of-options", revision];
-                (commit.ok_or_else(unknown)?, self.read("rev-parse").args(asked).optional_text().await?)
+                (commit.ok_or_else(unknown)?, self.full_name(revision).await?)
             }
         };
         let full_name = full_name.unwrap_or_default();
@@ -120,6 +119,21 @@ impl Repo {
             short => short.into_iter().flatten().collect(),
         };
         Ok(StartPoint { commit, name })
+    }
+
+    /// The ref that a revision names, such as `refs/heads/main`.
+    async fn full_name(&self, revision: &str) -> Result<Option<String>> {
+        let name = revision.to_owned();
+        let read = move |repo: &git2::Repository| {
+            let found = repo.resolve_reference_from_short_name(&name)?;
+            // A tag may hide a branch, and only the program says so.
+            Ok(found.is_branch().then_some(found.name()?.to_owned()))
+        };
+        if let Some(branch) = self.in_process(read).await.flatten() {
+            return Ok(Some(branch));
+        }
+        let asked = ["--verify", "--quiet", "--symbolic-full-name", "--end-of-options", revision];
+        self.read("rev-parse").args(asked).optional_text().await
     }
 
     /// The names under `prefix`, such as `refs/heads/`, without it.

@@ -31,7 +31,7 @@ pub(crate) fn is_asleep(core: &Core, key: &TabKey) -> bool {
 /// The machine's room now, and again each time that it differs.
 pub(crate) fn follow(core: &'static Core) -> impl Stream<Item = Result<pb::Room>> {
     async_stream::try_stream! {
-        let mut changes = Changes::of(core);
+        let (mut changes, _following) = (Changes::of(core), core.occupancy.followed.subscribe());
         let (mut limit, mut read_at) = (survey::limit(core).await?, Instant::now());
         let mut last = None;
         loop {
