@@ -154,6 +154,14 @@ impl EntryStatus {
         matches!(self, Self::Queued | Self::Held | Self::NeedsApproval | Self::Passed | Self::NeedsChoice)
     }
 
+    pub fn ends_when_agent_resumes(self) -> bool {
+        self.has_commit_in_queue() || self == Self::GivenUp
+    }
+
+    pub fn waits_for_agent(self) -> bool {
+        matches!(self, Self::Uncommitted | Self::SentBack)
+    }
+
     pub fn needs_a_person(self) -> bool {
         matches!(self, Self::Held | Self::NeedsApproval | Self::NeedsChoice | Self::GivenUp)
     }

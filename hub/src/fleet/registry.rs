@@ -191,7 +191,7 @@ impl Fleet {
         saved(&Settings::read(&self.home).await.ok()?).ok()?.remove(through)?.beyond
     }
 
-    pub(super) async fn looks_beyond(&self, through: &str) -> bool {
+    pub(crate) async fn looks_beyond(&self, through: &str) -> bool {
         self.saved_beyond(through).await.is_some()
     }
 

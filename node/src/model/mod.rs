@@ -28,7 +28,7 @@ pub(crate) use landed::{Landed, Merged};
 pub(crate) use moves::{MoveHistory, Moving};
 pub(crate) use note::Note;
 pub(crate) use prompt::{HeldPrompt, OutboxEntry, OutboxMessage, Prompt, PromptWrapper};
-pub(crate) use queue_step::{BacklogTitle, QueueStep, QueueStepKind};
+pub(crate) use queue_step::{QueueStep, QueueStepKind};
 pub(crate) use routine::{BriefedConversation, Routine, RoutineNotice, RoutineRun, WebhookEvent};
 pub(crate) use tab::{Address, Tab, TabKey, TabKind};
 pub(crate) use task::{

@@ -30,17 +30,3 @@ pub(crate) struct QueueStep {
     /// The commit that has landed it.
     pub commit: Option<String>,
 }
-
-/// The task that an `add-batch` has made for one title.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct BacklogTitle {
-    pub task: TaskId,
-    /// A digest of the section's text.
-    pub text: String,
-    /// The titles that its `After:` lines named.
-    pub after: Vec<String>,
-    /// The node that the task has started on.
-    pub started_on: Option<String>,
-    /// The commit that has landed it.
-    pub landed: Option<String>,
-}

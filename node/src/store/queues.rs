@@ -1,12 +1,13 @@
 //! The entries of the landing queues, the pause of the work queue, and the record of what both have done.
 
+use rove_proto::pb::BacklogTitle;
 use rove_runtime::operations::{self, Operation};
 use rove_runtime::prelude::*;
 use rusqlite::Connection;
 
 use super::{Store, Tx, parse, records, rows, serialize};
 use crate::model::landing_queue::Entry;
-use crate::model::{BacklogTitle, Event, QueueStep, QueueStepKind, Task};
+use crate::model::{Event, QueueStep, QueueStepKind, Task};
 
 const STEPS_KEPT: i64 = 50_000;
 const TITLES_KEPT: i64 = 100_000;
@@ -29,6 +30,12 @@ pub(super) fn load_entries(connection: &Connection) -> Result<BTreeMap<TaskId, A
 
 pub(super) fn load_pause(connection: &Connection) -> Result<bool> {
     Ok(!operations::all::<Pause>(connection)?.is_empty())
+}
+
+fn backlog_titles(connection: &Connection, repo: &Path) -> Result<HashMap<String, BacklogTitle>> {
+    let query = "SELECT title, record FROM backlog_titles WHERE repo = ?";
+    let found: Vec<(String, String)> = rows(connection, query, [repo.to_string_lossy()])?;
+    found.into_iter().map(|(title, record)| Ok((title, parse(&record)?))).collect()
 }
 
 impl Tx<'_> {
@@ -87,17 +94,15 @@ impl Tx<'_> {
         self.append(&Event::QueueStep { task: step.task.clone(), kind: step.kind, note: step.note.clone() })
     }
 
-    /// Notes on each waiting task that `landed.task_id` has landed. `is_same_repo` says whose base has to hold it.
-    pub(crate) fn meet(&mut self, landed: &pb::Prerequisite, is_same_repo: impl Fn(&Task) -> bool) -> Result<()> {
-        let is_it = |edge: &pb::Prerequisite| edge.task_id == landed.task_id && !edge.landed;
+    /// Notes that the task `id` has landed, on each task that waits for it and for which `met` has an edge.
+    pub(crate) fn meet(&mut self, id: &str, met: impl Fn(&Task) -> Option<pb::Prerequisite>) -> Result<()> {
+        let is_it = |edge: &pb::Prerequisite| edge.task_id == id && !edge.landed;
         for task in self.tasks_where(|task| task.waiting().is_some_and(|waiting| waiting.after.iter().any(is_it))) {
-            let is_same_repo = is_same_repo(&task);
+            let Some(met) = met(&task) else { continue };
             self.update_task(&task.id, |task| {
                 let Some(waiting) = task.waiting_mut() else { return };
                 for edge in waiting.after.iter_mut().filter(|edge| is_it(edge)) {
-                    edge.landed = true;
-                    edge.commit = landed.commit.clone().filter(|_| is_same_repo);
-                    edge.is_on_remote = landed.is_on_remote && is_same_repo;
+                    (edge.landed, edge.commit, edge.is_on_remote) = (true, met.commit.clone(), met.is_on_remote);
                 }
                 waiting.explain_afresh();
             })?;
@@ -120,16 +125,14 @@ impl Tx<'_> {
 
     /// Records that `commit` has landed a task in the checkout `repo`, for all that must outlive the task.
     pub(crate) fn note_landed(&mut self, task: &str, repo: &Path, commit: &str) -> Result<()> {
-        let landed = pb::Prerequisite { task_id: task.into(), commit: Some(commit.into()), ..Default::default() };
+        let landed = pb::Prerequisite { commit: Some(commit.into()), ..Default::default() };
         self.change_backlog_title(&task.into(), |title| title.landed = Some(commit.to_owned()))?;
-        let repo_id = self.tasks_where(|it| it.checkout().repo == repo).iter().find_map(|it| it.repo_id.clone());
-        self.meet(&landed, |it| it.checkout().repo == repo || repo_id.is_some() && it.repo_id == repo_id)
+        // The hub tells the tasks of other checkouts, since it knows which of those are of the same repository.
+        self.meet(task, |waiting| (waiting.checkout().repo == repo).then(|| landed.clone()))
     }
 
     pub(crate) fn backlog_titles(&self, repo: &Path) -> Result<HashMap<String, BacklogTitle>> {
-        let query = "SELECT title, record FROM backlog_titles WHERE repo = ?";
-        let found: Vec<(String, String)> = rows(&self.sql, query, [repo.to_string_lossy()])?;
-        found.into_iter().map(|(title, record)| Ok((title, parse(&record)?))).collect()
+        backlog_titles(&self.sql, repo)
     }
 
     pub(crate) fn put_backlog_title(&mut self, repo: &Path, key: &str, title: &BacklogTitle) -> Result<()> {
@@ -159,6 +162,10 @@ impl Store {
 
     pub(crate) fn entry(&self, task: &str) -> Option<Arc<Entry>> {
         self.read(|cache| cache.entries.get(task).cloned())
+    }
+
+    pub(crate) async fn backlog_titles(&self, repo: PathBuf) -> Result<HashMap<String, BacklogTitle>> {
+        self.database.run(move |connection| backlog_titles(connection, &repo)).await
     }
 
     /// Oldest first.

@@ -71,6 +71,34 @@ fn a_night_goes_on_with_the_laptop_shut_and_one_verb_brings_it_home() {
 }
 
 #[test]
+fn a_title_is_added_once_whichever_machine_it_waits_on() {
+    let [laptop, server, _worker] = chain();
+    commit_check(&laptop, CHECK);
+    let batch = |text: &str, flags: &str| {
+        let file = laptop.write("backlog.md", text);
+        laptop.api("add-batch --repo . --land").words(flags).flag("file", file.display()).ok()
+    };
+    assert_mentions(&laptop.api("work-pause").output().stderr, "this covers this machine only");
+    let text = format!("## Here\n\n## There\n{}\n", script::commit("a"));
+    let here = laptop.task(&batch("## Here\n", "")["tasks"][0]);
+
+    let reply = batch(&text, "--queue-on server");
+    assert_has(&reply, json!({"added": 1, "tasks": [{"taskId": here.id}, {"isNew": true}]}));
+    let there = laptop.task(&reply["tasks"][1]);
+    assert_has(&batch(&text, ""), json!({"added": 0, "tasks": [{"taskId": here.id}, {"taskId": there.id}]}));
+
+    wait_until_landed(&laptop, [&there]);
+    wait::until_has(|| laptop.api("land-queue").ok(), json!({"queues": []}));
+    [here, there].iter().for_each(|task| drop(task.api("delete --force --wait").ok()));
+    let again = batch(&text, "--dry-run");
+    assert_has(&again, json!({"added": 1, "tasks": [{"isNew": true}, {"isNew": false}]}));
+
+    server.sshd().go_down();
+    laptop.rove("daemon stop").succeeds();
+    assert_mentions(&batch(&text, "--dry-run")["warnings"], "server may have some of these titles already");
+}
+
+#[test]
 fn a_task_beyond_the_server_is_driven_from_the_laptop_as_any_other() {
     let [laptop, server, worker] = chain();
     commit_check(&laptop, CHECK);
@@ -90,7 +118,7 @@ fn a_task_beyond_the_server_is_driven_from_the_laptop_as_any_other() {
 
 #[test]
 fn the_laptop_gives_a_machine_beyond_the_server_nothing_unasked() {
-    let [laptop, server, worker] = chain();
+    let [laptop, _server, worker] = chain();
     wait_for_phase(&laptop.add("--queue-on server --machine server", "hold:"), "working");
     laptop.rove("machine drain local").succeeds();
     laptop.rove("machine drain server").succeeds();
@@ -99,7 +127,6 @@ fn the_laptop_gives_a_machine_beyond_the_server_nothing_unasked() {
     wait_for_reason(&laptop.add("--machine auto --queue", "Hello"), "blocked", "local: drained; server: drained");
 
     worker.assert_untouched();
-    drop(server);
 }
 
 #[test]

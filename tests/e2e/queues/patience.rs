@@ -67,6 +67,14 @@ fn uncommitted_work_is_asked_for_once() {
         assert!(prompts.len() == 2 && prompts[1].contains("uncommitted changes"), "{prompts:?}");
     }
     assert!(!here.repo().has("b"));
+
+    let entry = || here.api("land-queue").ok()["queues"][0]["entries"][0].clone();
+    let entry = wait::until_has(entry, json!({"status": "given_up"}));
+    assert_mentions(&entry["reason"], "although it was asked to commit");
+    let task = here.task(&entry);
+    task.worktree().commit("b", "more");
+    here.follow(&entry).ok();
+    wait_until_landed(&here, [&task]);
 }
 
 #[test]

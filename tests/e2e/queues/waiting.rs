@@ -186,6 +186,63 @@ fn a_prerequisite_that_landed_on_another_branch_does_not_start_its_dependant() {
 }
 
 #[test]
+fn a_dependant_follows_its_prerequisite_to_the_branch_or_machine_where_that_landed() {
+    let [here, b, _] = three_machines();
+    here.repo().git("branch release");
+    let (near, far) = (task_with(&here, "near"), task_with(&b, "far"));
+    let use_of = |file| format!("run: git mv {file} {file}.used && git commit -qm Use");
+    let dependants = [(&near, "near"), (&far, "far")].map(|(task, file)| {
+        wait::until("the hub knows the task", || {
+            here.listed("").items().iter().any(|row| row["id"] == task.id.as_str())
+        });
+        here.add(format!("--land --after {task}"), &use_of(file))
+    });
+    b.repo().git(format!("pull -q {} main", here.repo().path.display()));
+
+    near.api("land --onto release").ok();
+    far.api("land").ok();
+
+    let jobs =
+        dependants.each_ref().map(|task| wait_for_reason(task, "blocked", "has landed, but main does not hold it"));
+    here.follow(&jobs[0]).ok();
+    let pull = json!(["api", "land-pull", "--machine", "b", "--repo", here.repo().path, "--branch", "main"]);
+    assert_eq!(jobs[1]["nextCommandArgs"], pull);
+    // The test's machines share a file system, so that path would lead b to this checkout too.
+    here.api("land-pull --machine b").ok();
+    wait_until_landed(&here, &dependants);
+    assert!(here.repo().has("far.used") && !here.repo().has("near.used"));
+    assert_mentions(&here.repo().git("ls-tree --name-only release"), "near.used");
+}
+
+#[test]
+fn both_queues_go_on_after_their_branch_is_renamed() {
+    let here = machine_with_check();
+    let gate = here.gate();
+    let started = here.add("--land", &format!("run: {gate}\n{}", script::commit("a")));
+    let queued = task_with(&here, "b");
+    here.repo().write("b", "in the way");
+    queued.api("land --queue").ok();
+    here.api("work-pause").ok();
+    let waiting = here.add("--queue --land", &script::commit("c"));
+
+    here.repo().git("branch -m trunk");
+    here.repo().git("clean -qf b");
+    here.api("work-resume").ok();
+
+    for (task, branch) in [(&queued, "trunk"), (&started, "trunk"), (&waiting, "HEAD")] {
+        let job = wait::until_ok(|| {
+            let job = task.record()["job"].clone();
+            let last = job["nextCommandArgs"].as_array().and_then(|words| words.last());
+            if last.is_some_and(|word| word == branch) { Ok(job) } else { Err(format!("the job is {job}")) }
+        });
+        here.follow(&job).ok();
+        wait_until_landed(&here, [task]);
+        gate.open();
+    }
+    assert!(["a", "b", "c"].iter().all(|file| here.repo().has(file)));
+}
+
+#[test]
 fn a_task_whose_worktree_cannot_be_made_is_kept_with_its_prompt() {
     let here = machine_with_check();
     let hook = here.repo().write_script(".git/hooks/post-checkout", "echo no room >&2; exit 1");

@@ -3,7 +3,7 @@
 use rove_proto::pb::EntryStatus;
 use tokio::time::Instant;
 
-use super::{Queues, Scene};
+use super::{Queues, Scene, is_outage};
 use crate::features::prelude::*;
 use crate::features::remote_workspace::agent_at_rest::ask_for_rest;
 
@@ -46,10 +46,8 @@ impl Errands {
 /// Whether trying again later may help.
 fn is_passing(cause: &Error) -> bool {
     use Code::*;
-    matches!(
-        cause.code(),
-        MachineUnreachable | DaemonUnreachable | BadDaemon | TaskMoving | TaskNotFound | TaskDeleting
-    ) || cause.lacks_space()
+    is_outage(cause)
+        || matches!(cause.code(), TaskMoving | TaskNotFound | TaskDeleting)
         || cause.code() == TransferFailed && cause.machine.is_none()
 }
 
@@ -222,5 +220,18 @@ impl Queues {
         files.ask(&request).await?;
         wishes.keep_worktree |= files.task(&task).is_some_and(|row| row.landed.is_none());
         Ok(notice)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_commit_waits_for_a_daemon_that_restarts_and_not_for_a_branch_that_is_gone() {
+        let passes = |code| is_passing(&Error::new(code, "no"));
+
+        assert!([Code::MachineUnreachable, Code::DaemonUnreachable, Code::BadDaemon].into_iter().all(passes));
+        assert!(!passes(Code::MissingRef));
     }
 }

@@ -53,6 +53,11 @@ impl Scene {
     }
 }
 
+/// Whether a machine, a daemon or a disk has failed, which is no task's fault.
+fn is_outage(cause: &Error) -> bool {
+    matches!(cause.code(), Code::MachineUnreachable | Code::DaemonUnreachable | Code::BadDaemon) || cause.lacks_space()
+}
+
 impl Queues {
     pub(crate) fn new(fleet: &'static Fleet) -> Self {
         Self {
@@ -155,6 +160,7 @@ impl Queues {
         self.tell(&scene);
         self.tidy(&scene, &mut advice);
         let worked = began.elapsed();
+        prerequisites::identify_repos(&scene.links, &mut advice.landed).await;
         if advice != pb::QueueAdvice::default() {
             self.advise(advice).await?;
         }

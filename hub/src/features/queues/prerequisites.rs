@@ -1,6 +1,7 @@
 //! How far the tasks that others wait for have got, as the mirrors show them.
 
 use rove_proto::pb::{PrLifecycle, TaskStatus};
+use rove_proto::repo_id;
 
 use crate::features::prelude::*;
 
@@ -26,6 +27,12 @@ fn rows(links: &[Arc<Link>], id: &str) -> Vec<pb::Task> {
     links.iter().flat_map(members).collect()
 }
 
+/// Where a task, or one of a round's attempts, has landed.
+pub(super) fn landing_of<'a>(links: &'a [Arc<Link>], id: &str) -> Option<(&'a Arc<Link>, pb::LandedAt)> {
+    let on = |link| rows(std::slice::from_ref(link), id).into_iter().find_map(|row| row.landed);
+    links.iter().find_map(|link| Some((link, on(link)?)))
+}
+
 fn describe(id: &str, row: &pb::Task) -> pb::FoundPrerequisite {
     let is_merged = row.pr_status.as_ref().is_some_and(|pull| pull.lifecycle() == PrLifecycle::Merged);
     // A job's own node is about to record the merge, with its commit.
@@ -37,7 +44,18 @@ fn describe(id: &str, row: &pb::Task) -> pb::FoundPrerequisite {
         commit: row.landed.as_ref().map(|landed| landed.commit.clone()),
         is_on_remote,
     };
-    pb::FoundPrerequisite { prerequisite: Some(prerequisite), repo_id: row.repo_id.clone() }
+    pb::FoundPrerequisite { prerequisite: Some(prerequisite), repo: row.repo_id.as_deref().and_then(repo_id::parse) }
+}
+
+/// Adds each repository's first commit, by which a checkout with no origin is known to be of the same repository.
+pub(super) async fn identify_repos(links: &[Arc<Link>], all: &mut [pb::FoundPrerequisite]) {
+    for found in all {
+        let id = found.prerequisite.as_ref().map_or("", |it| &it.task_id);
+        let holder = links.iter().find_map(|link| Some((link, rows(std::slice::from_ref(link), id).pop()?)));
+        if let Some((link, row)) = holder {
+            found.repo = link.repo_of_task(&row.id).await.or(found.repo.take());
+        }
+    }
 }
 
 fn has_landed(found: &pb::FoundPrerequisite) -> bool {
@@ -58,7 +76,9 @@ pub(crate) async fn find(fleet: &'static Fleet, ids: &[String]) -> Result<Vec<pb
         }
         rows.iter().map(|row| describe(id, row)).max_by_key(has_landed).ok_or_else(|| Error::task_not_found(id))
     };
-    ids.iter().collect::<BTreeSet<_>>().into_iter().map(find).collect()
+    let mut found = ids.iter().collect::<BTreeSet<_>>().into_iter().map(find).collect::<Result<Vec<_>>>()?;
+    identify_repos(&links, &mut found).await;
+    Ok(found)
 }
 
 pub(super) fn standing(links: &[Arc<Link>], id: &str) -> Standing {

@@ -3,8 +3,8 @@
 use rove_runtime::background::Pauses;
 use tokio::time::Instant;
 
-use super::Queues;
 use super::admission::Fit;
+use super::{Queues, is_outage};
 use crate::features::add_plan::{self, AddPart, TierChoice};
 use crate::features::add_sending;
 use crate::features::prelude::*;
@@ -38,7 +38,11 @@ struct Setback {
     fit: Fit,
     until: Instant,
     pauses: Pauses,
-    is_usage_limit: bool,
+    cause: Error,
+}
+
+fn is_usage_limit(cause: &Error) -> bool {
+    cause.code() == Code::EngineLimit && cause.reason.is_some()
 }
 
 impl Starts {
@@ -46,8 +50,11 @@ impl Starts {
         self.under_way.contains_key(task)
     }
 
-    pub(super) fn has_failed(&self, task: &str) -> bool {
-        self.setbacks.keys().any(|(_, subject)| matches!(subject, Subject::Task(own) if own == task))
+    /// Why the task has failed to start, where others like it might not.
+    pub(super) fn own_failure(&self, task: &str) -> Option<&Error> {
+        let is_own = |subject: &Subject| matches!(subject, Subject::Task(own) if own == task);
+        let own = self.setbacks.iter().filter(|((_, subject), _)| is_own(subject));
+        own.max_by_key(|(_, setback)| setback.until).map(|(_, setback)| &setback.cause)
     }
 
     /// A start counts against its machine until that has reserved its slot.
@@ -59,7 +66,8 @@ impl Starts {
 
     pub(super) fn note_room(&mut self, alias: &str, room: &pb::Room) {
         self.full.remove(alias);
-        self.setbacks.retain(|(on, _), it| !(on == alias && it.is_usage_limit && room.limited_engines.is_empty()));
+        self.setbacks
+            .retain(|(on, _), it| !(on == alias && is_usage_limit(&it.cause) && room.limited_engines.is_empty()));
     }
 
     pub(super) fn setback(&self, alias: &str, task: &str, needs: &pb::StartNeeds) -> Option<Fit> {
@@ -76,19 +84,15 @@ impl Starts {
     }
 
     fn note_failure(&mut self, alias: &str, task: &str, needs: pb::StartNeeds, cause: &Error) {
-        let is_usage_limit = cause.code() == Code::EngineLimit && cause.reason.is_some();
         let (kind, why) = (Subject::Kind(pb::StartNeeds { starting_on: None, ..needs }), cause.message.clone());
         let (subject, fit) = match cause.code() {
-            _ if is_usage_limit => (kind, Fit::NotYet(why)),
+            _ if is_usage_limit(cause) => (kind, Fit::NotYet(why)),
             // A full machine is no failure, and neither is a task that has changed since the mirror showed it.
             Code::EngineLimit | Code::WrongState | Code::TaskNotFound => {
                 self.full.insert(alias.to_owned(), Instant::now() + FIRST_PAUSE / 8);
                 return;
             }
-            Code::MachineUnreachable | Code::DaemonUnreachable | Code::BadDaemon | Code::TransferFailed => {
-                (kind, Fit::NotYet(why))
-            }
-            _ if cause.lacks_space() => (kind, Fit::NotYet(why)),
+            code if code == Code::TransferFailed || is_outage(cause) => (kind, Fit::NotYet(why)),
             Code::NoMachineAvailable | Code::MachineVersionSkew | Code::InboundDenied => (kind, Fit::Never(why)),
             _ if is_missing_checkout(cause) => (kind, Fit::Never(why)),
             _ => (Subject::Task(task.to_owned()), Fit::Never(why)),
@@ -96,7 +100,7 @@ impl Starts {
         let earlier = self.setbacks.remove(&(alias.to_owned(), subject.clone()));
         let mut pauses = earlier.map_or_else(|| Pauses::new(FIRST_PAUSE, LONGEST_PAUSE), |earlier| earlier.pauses);
         let until = Instant::now() + pauses.next_pause();
-        self.setbacks.insert((alias.to_owned(), subject), Setback { fit, until, pauses, is_usage_limit });
+        self.setbacks.insert((alias.to_owned(), subject), Setback { fit, until, pauses, cause: cause.clone() });
     }
 }
 
@@ -205,6 +209,25 @@ impl Queues {
             Some(row) if !row.is_waiting() && !cause.is_in_doubt() => Start::Made,
             _ if is_unsent || !cause.is_in_doubt() && (is_current || !call.is_retry()) => Start::Refused(cause),
             _ => Start::Unknown(cause),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_daemon_that_restarts_is_waited_for_and_blames_no_task() {
+        for code in [Code::MachineUnreachable, Code::DaemonUnreachable, Code::BadDaemon] {
+            let (mut starts, needs) = (Starts::default(), pb::StartNeeds::default());
+
+            starts.note_failure("b", "task", needs.clone(), &Error::new(code, "away"));
+
+            assert_eq!(starts.setback("b", "task", &needs), Some(Fit::NotYet("away".into())));
+            assert!(starts.own_failure("task").is_none());
+            sleep(LONGEST_PAUSE).await;
+            assert_eq!(starts.setback("b", "task", &needs), None);
         }
     }
 }

@@ -43,10 +43,14 @@ impl Queues {
             };
             if has_ended {
                 advice.ended.push(entry.clone());
-            } else if entry.status().has_commit_in_queue()
-                && current.is_some_and(|(phase, _)| phase == JobPhase::Working)
-            {
-                advice.resumed.push(entry.clone());
+            } else if let Some(((phase, _), job)) = current.zip(job.as_ref()) {
+                if phase == JobPhase::Working && entry.status().ends_when_agent_resumes() {
+                    advice.resumed.push(entry.clone());
+                } else if phase == JobPhase::Stuck && entry.status().waits_for_agent() {
+                    advice
+                        .abandoned
+                        .push(pb::Abandoned { entry: Some(entry.clone()), reason: job.reason().to_owned() });
+                }
             }
 
             let Some(group) = &entry.group_id else { continue };

@@ -39,7 +39,7 @@ impl Queues {
         let (hosts, mut kinds, mut known) = (self.hosts(scene), Vec::new(), HashMap::new());
         let mut wants = Vec::new();
         for (id, job) in &ready {
-            let own = self.starts.lock().has_failed(id).then_some(id);
+            let own = self.starts.lock().own_failure(id).map(|_| id);
             let kind = *known.entry((job.start_on(), job.needs.as_ref(), own)).or_insert_with(|| {
                 kinds.push(scene.links.iter().map(|link| self.fit(scene, link, id, job)).collect::<Vec<_>>());
                 kinds.len() - 1
@@ -53,13 +53,12 @@ impl Queues {
                     let reason = format!("the queue's machine has no machine with the alias {:?}", job.start_on());
                     explain(id, job, (reason, [edit_command(id), vec!["--start-on".into(), AUTO.into()]].concat()));
                 }
-                Verdict::Wait { reason, needs_a_person } => {
-                    let next = if needs_a_person {
-                        vec!["api".into(), "work-edit".into(), "--help".into()]
-                    } else {
-                        Vec::new()
-                    };
-                    explain(id, job, (reason, next));
+                Verdict::Wait { reason, needs_a_person: false } => explain(id, job, (reason, Vec::new())),
+                Verdict::Wait { reason, needs_a_person: true } => {
+                    let cause = self.starts.lock().own_failure(id).cloned();
+                    let next = cause.and_then(|cause| remedy(scene, id, &cause));
+                    let help = || ["api", "work-edit", "--help"].map(String::from).into();
+                    explain(id, job, (reason, next.unwrap_or_else(help)));
                 }
             }
         }
@@ -104,6 +103,24 @@ impl Queues {
         } else {
             self.starts.lock().setback(&link.alias, id, &needs).unwrap_or(Fit::Fits)
         }
+    }
+}
+
+/// The command that gives a task a base to start from, if that is what it lacks.
+fn remedy(scene: &Scene, id: &str, cause: &Error) -> Option<Vec<String>> {
+    let start_from = |base: &str| [edit_command(id), vec!["--base-branch".into(), base.into()]].concat();
+    match cause.code() {
+        Code::BadRef | Code::MissingRef => Some(start_from("HEAD")),
+        Code::BaseMismatch => {
+            let (link, landed) = prerequisites::landing_of(&scene.links, cause.task_id.as_ref()?)?;
+            if landed.on != cause.branch() {
+                return Some(start_from(&landed.on));
+            }
+            let repo = scene.links[0].task(id)?.repo;
+            let pull = ["api", "land-pull", "--machine", &link.alias, "--repo", &repo, "--branch", &landed.on];
+            (!link.is_local()).then(|| pull.map(String::from).into())
+        }
+        _ => None,
     }
 }
 

@@ -98,6 +98,19 @@ impl pb::queue_steps_server::QueueSteps for QueueService {
         Ok(Response::new(pb::NoticesTaken { postponed }))
     }
 
+    async fn find_titles(&self, request: Request<pb::TitlesRequest>) -> Reply<pb::FoundTitles> {
+        self.server.admit(Class::Read).await?;
+        let (store, pb::TitlesRequest { repo, keys }) = (&self.server.core.store, request.into_inner());
+        let mut known = store.backlog_titles(repo.into()).await?;
+        let find = |key| {
+            let mut title = known.remove(&key)?;
+            // The asking hub looks for each task on the node that is named here.
+            title.started_on.get_or_insert_with(|| store.node_id().to_string());
+            Some(pb::FoundTitle { key, title: Some(title) })
+        };
+        Ok(Response::new(pb::FoundTitles { titles: keys.into_iter().filter_map(find).collect() }))
+    }
+
     async fn run_check(&self, request: Request<pb::LentCheck>) -> Reply<pb::CheckResult> {
         self.server.admit(Class::Exec).await?;
         let (core, pb::LentCheck { repo, commit, base, is_sandboxed, .. }) = (self.server.core, request.into_inner());

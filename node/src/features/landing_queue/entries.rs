@@ -144,7 +144,12 @@ impl LandingQueues {
                 let entry =
                     entry.ok_or_else(|| Error::new(Code::WrongState, "its landing queue does not expect it"))?;
                 let (repo, commit) = (repos.get(&entry.queue.repo).await?, commit_of(&offer)?);
-                let is_empty = is_empty(&repo, &entry.queue.branch, commit).await?;
+                // A queue whose branch is gone takes the commit all the same, and says how to go on.
+                let own_base =
+                    offer.branch.as_ref().and_then(|it| it.base_commit.clone()).filter(|it| is_commit_id(it));
+                let base = repo.branch_tip(&entry.queue.branch).await?.or(own_base);
+                let base = base.ok_or_else(|| repo.missing_branch(&entry.queue.branch))?;
+                let is_empty = candidate::has_nothing_for(&repo, &base, commit).await?;
                 repos.hold(vec![(&entry, Some(commit))]).await.map(|()| is_empty)
             };
             match examined.await {
@@ -169,8 +174,8 @@ impl LandingQueues {
 
     /// Applies what the hub has seen of the entries' tasks. An entry that has changed since is left alone.
     pub(crate) async fn take_advice(&'static self, advice: &pb::QueueAdvice) -> Result<()> {
-        let pb::QueueAdvice { ended, resumed, told, .. } = advice.clone();
-        if ended.is_empty() && resumed.is_empty() && told.is_empty() {
+        let pb::QueueAdvice { ended, resumed, abandoned, told, .. } = advice.clone();
+        if ended.is_empty() && resumed.is_empty() && abandoned.is_empty() && told.is_empty() {
             return Ok(());
         }
         let write = move |tx: &mut Tx<'_>| {
@@ -179,9 +184,16 @@ impl LandingQueues {
             };
             let mut closed: Vec<_> = ended.iter().filter_map(|seen| as_seen(tx, seen)).collect();
             for seen in &resumed {
-                if let Some(mut entry) = as_seen(tx, seen).filter(|entry| entry.status().has_commit_in_queue()) {
-                    entry.enter(EntryState::Expected);
+                if let Some(mut entry) = as_seen(tx, seen).filter(|entry| entry.status().ends_when_agent_resumes()) {
+                    entry.resume();
                     tx.put_entry(entry)?;
+                }
+            }
+            for pb::Abandoned { entry: seen, reason } in abandoned {
+                let entry = as_seen(tx, &seen.unwrap_or_default());
+                // The task knows already, so it gets no notice.
+                if let Some(entry) = entry.filter(|entry| entry.status().waits_for_agent() && entry.is_told) {
+                    tx.put_entry(Entry { state: EntryState::GivenUp { reason, needs_prompt: true }, ..entry })?;
                 }
             }
             for notice in &told {

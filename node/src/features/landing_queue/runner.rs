@@ -318,10 +318,22 @@ impl Runner {
         format!("{} fails its own check{last}. Commit a fix there, or queue a task that makes one.", self.key.branch)
     }
 
+    /// The branch that is checked out, if the queue's own is gone, as after a rename.
+    async fn successor(&self) -> Option<String> {
+        let repo = Repo::open(&self.core.git(&[]).await, &self.key.repo).await.ok()?;
+        let is_gone = !repo.has_branch(&self.key.branch).await.ok()?;
+        repo.head().await.ok()?.branch.filter(|_| is_gone)
+    }
+
     async fn hold(&self, cause: String) {
         let reason = format!("the landing queue waits, and goes on by itself once this is mended: {cause}");
-        let held = EntryState::Held(Explanation { reason, next: vec!["api".into(), "land-queue".into()] });
         let waiting = self.waiting();
+        let mut next = vec!["api".to_owned(), "land-queue".to_owned()];
+        if let Some(branch) = self.successor().await {
+            let ids = waiting.iter().map(|entry| entry.task.as_str()).collect::<Vec<_>>().join(",");
+            next = ["api", "land", "--queue", "--task-ids", &ids, "--onto", &branch].map(String::from).into();
+        }
+        let held = EntryState::Held(Explanation { reason, next });
         if let Err(cause) = self.enter(&waiting.iter().map(|entry| &**entry).collect::<Vec<_>>(), held).await {
             tracing::warn!(branch = self.key.branch, "cannot say why the landing queue waits: {cause}");
         }

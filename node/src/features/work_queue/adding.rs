@@ -46,13 +46,15 @@ pub(crate) fn engine_of(
     Ok((engine.choice(&pin), pin))
 }
 
-/// The edges to store for a task of the repository `repo_id`. A base cannot hold another repository's commit.
-pub(crate) fn edges(found: &[pb::FoundPrerequisite], repo_id: Option<&String>) -> Vec<pb::Prerequisite> {
-    let edge = |found: &pb::FoundPrerequisite| match found.prerequisite.clone().unwrap_or_default() {
-        edge if found.repo_id.as_ref() == repo_id => edge,
-        edge => pb::Prerequisite { commit: None, is_on_remote: false, ..edge },
-    };
-    found.iter().map(edge).collect()
+/// The edge to store for a task that has these needs. A base cannot hold another repository's commit.
+pub(crate) fn edge(found: &pb::FoundPrerequisite, needs: &pb::StartNeeds) -> pb::Prerequisite {
+    let (edge, own) = (found.prerequisite.clone().unwrap_or_default(), needs.repo());
+    let is_same =
+        |theirs: &pb::RepoIdentity| theirs.matches(&own) || needs.allow_fork && theirs.shares_history_with(&own);
+    match found.repo.as_ref().is_some_and(is_same) {
+        true => edge,
+        false => pb::Prerequisite { commit: None, is_on_remote: false, ..edge },
+    }
 }
 
 /// Brings the base up to the commit that it has on the caller's machine.
@@ -117,12 +119,13 @@ impl<'a> Drafter<'a> {
         let queueing = request.queueing.take().unwrap_or_default();
         let (origin, first_commit) = (self.identity.origin.clone(), self.identity.root.clone());
         let (may_clone, allow_fork) = (request.clone, request.allow_fork);
+        let needs = pb::StartNeeds { origin, root: first_commit, may_clone, allow_fork, ..Default::default() };
         let mut waiting = Waiting {
             request: Vec::new(),
             priority: request.priority(),
-            after: edges(&queueing.after, self.repo_id.as_ref()),
+            after: queueing.after.iter().map(|found| edge(found, &needs)).collect(),
             start_on: Some(queueing.start_on).filter(|machine| !machine.is_empty()).unwrap_or("local".into()),
-            needs: pb::StartNeeds { origin, root: first_commit, may_clone, allow_fork, ..Default::default() },
+            needs,
             why: Default::default(),
             claims: 0,
             claim: None,

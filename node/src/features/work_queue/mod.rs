@@ -50,8 +50,9 @@ pub(crate) async fn take_advice(core: &Core, advice: &pb::QueueAdvice) -> Result
             let why = Explanation { reason, next: next_command_args };
             tx.update_task(&task.id, |task| task.waiting_mut().map_or((), |waiting| waiting.why = why))?;
         }
-        for pb::FoundPrerequisite { prerequisite, repo_id } in landed {
-            tx.meet(&prerequisite.unwrap_or_default(), |task| task.repo_id == repo_id)?;
+        for found in landed {
+            let id = found.prerequisite.as_ref().map_or("", |it| &it.task_id);
+            tx.meet(id, |task| Some(adding::edge(&found, &task.waiting()?.needs)))?;
         }
         Ok(())
     };

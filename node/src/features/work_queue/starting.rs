@@ -118,11 +118,8 @@ async fn base_that_holds(core: &Core, task: &Task, waiting: &Waiting, request: &
         None
     };
     let lacks = |edge: &pb::Prerequisite| {
-        let message = format!(
-            "{} ({:?}) has landed, but {base} does not hold it; merge it, or run land-pull",
-            edge.task_id, edge.title
-        );
-        Error::new(Code::BaseMismatch, message)
+        let message = format!("{} ({:?}) has landed, but {base} does not hold it", edge.task_id, edge.title);
+        Error::new(Code::BaseMismatch, message).task(&edge.task_id).with(|error| error.branch = Some(base.to_owned()))
     };
     let missing_here = missing_from(&target.base.commit).await;
     if !needs_remote && missing_here.is_none() {

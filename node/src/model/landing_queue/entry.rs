@@ -161,6 +161,14 @@ impl Entry {
         Some(&self.round.as_ref()?.group)
     }
 
+    /// Its agent is at work again. If a person had to prompt it, it gets all its tries anew.
+    pub(crate) fn resume(&mut self) {
+        if matches!(self.state, EntryState::GivenUp { .. }) {
+            self.tries = 0;
+        }
+        self.enter(EntryState::Expected);
+    }
+
     /// Takes a commit that a person has queued.
     pub(crate) fn join(&mut self, offer: pb::Offer) {
         if offer.is_retry || matches!(self.state, EntryState::GivenUp { .. }) {

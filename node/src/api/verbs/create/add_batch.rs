@@ -1,11 +1,10 @@
 use rove_proto::backlog::{self, BacklogTask};
-use rove_proto::pb::{AddBatchReply, AddBatchRequest};
+use rove_proto::pb::{AddBatchReply, AddBatchRequest, BacklogTitle};
 use sha2::{Digest, Sha256};
 
 use super::add::queued;
 use crate::api::verbs::prelude::*;
 use crate::features::work_queue::adding::{self, Drafter};
-use crate::model::BacklogTitle;
 
 pub(crate) async fn add_batch(call: Call, request: AddBatchRequest) -> Result<AddBatchReply> {
     let sections = backlog::parse(&request.file)?;
@@ -34,8 +33,8 @@ pub(crate) async fn add_batch(call: Call, request: AddBatchRequest) -> Result<Ad
     if !request.dry_run {
         reply.warnings.extend(queued::save_project(core, &repo).await);
     }
-    let batch =
-        Batch { root: repo.root().to_owned(), sections, drafts, deleted: request.deleted.into_iter().collect() };
+    let (root, deleted) = (repo.root().to_owned(), request.deleted.into_iter().collect());
+    let batch = Batch { root, sections, drafts, deleted, elsewhere: request.elsewhere };
     let record = call.request.clone();
     core.store.write(move |tx| batch.store(tx, reply).and_then(|reply| tx.answer(&record, reply))).await
 }
@@ -47,6 +46,7 @@ struct Batch {
     /// A task for each section, of which only the new ones are stored.
     drafts: Vec<Task>,
     deleted: HashSet<String>,
+    elsewhere: Vec<pb::FoundTitle>,
 }
 
 fn digest(section: &BacklogTask) -> String {
@@ -57,23 +57,27 @@ impl Batch {
     /// One transaction finds what is new and stores it, so that two callers with one file add each task once.
     fn store(self, tx: &mut Tx<'_>, mut reply: AddBatchReply) -> Result<AddBatchReply> {
         let known = tx.backlog_titles(&self.root)?;
+        let mut by_key = HashMap::<_, Vec<_>>::new();
+        let elsewhere = self.elsewhere.iter().filter_map(|found| Some((&found.key, found.title.as_ref()?)));
+        known.iter().chain(elsewhere).for_each(|(key, title)| by_key.entry(key).or_default().push(title));
         let earlier = |section: &BacklogTask| {
-            let title = known.get(&backlog::title_key(&section.title))?;
-            // A task that never started was nowhere but here.
-            let is_gone = tx.task(&title.task).is_err()
-                && (title.started_on.is_none() || self.deleted.contains(title.task.as_str()));
-            (!is_gone || title.landed.is_some() && title.text == digest(section)).then_some(title)
+            by_key.get(&backlog::title_key(&section.title))?.iter().copied().find(|title| {
+                // A task that never started was nowhere but here.
+                let is_gone = tx.task(&title.task.as_str().into()).is_err()
+                    && (title.started_on.is_none() || self.deleted.contains(&title.task));
+                !is_gone || title.landed.is_some() && title.text == digest(section)
+            })
         };
         let earlier: Vec<_> = self.sections.iter().map(earlier).collect();
         let edge = |place: &usize| {
             let (task, commit) =
-                earlier[*place].map_or((&self.drafts[*place].id, None), |it| (&it.task, it.landed.clone()));
+                earlier[*place].map_or((self.drafts[*place].id.as_str(), None), |it| (&it.task, it.landed.clone()));
             let title = self.sections[*place].title.clone();
             pb::Prerequisite { task_id: task.to_string(), title, landed: commit.is_some(), commit, is_on_remote: false }
         };
         let mut new = Vec::new();
         for ((section, draft), earlier) in self.sections.iter().zip(&self.drafts).zip(&earlier) {
-            let id = earlier.map(|title| &title.task).or((!reply.dry_run).then_some(&draft.id));
+            let id = earlier.map(|title| title.task.as_str()).or((!reply.dry_run).then_some(draft.id.as_str()));
             let after: Vec<_> = section.after.iter().map(|place| self.sections[*place].title.clone()).collect();
             reply.tasks.push(pb::BatchTask {
                 task_id: id.map(ToString::to_string),
@@ -81,7 +85,6 @@ impl Batch {
                 line: section.line as u32,
                 is_new: earlier.is_none(),
                 after: earlier.map_or(&after, |title| &title.after).clone(),
-                started_on: earlier.and_then(|title| title.started_on.clone()),
             });
             if let Some(earlier) = earlier {
                 let (line, task) = (section.line, &earlier.task);
@@ -104,7 +107,7 @@ impl Batch {
             }
             if !reply.dry_run {
                 let title = BacklogTitle {
-                    task: task.id.clone(),
+                    task: task.id.to_string(),
                     text: digest(section),
                     after,
                     started_on: None,
@@ -112,7 +115,7 @@ impl Batch {
                 };
                 let key = backlog::title_key(&section.title);
                 if let Some(deleted) = known.get(&key) {
-                    tx.replace_prerequisite(&deleted.task, &task.id)?;
+                    tx.replace_prerequisite(&deleted.task.as_str().into(), &task.id)?;
                 }
                 tx.put_backlog_title(&self.root, &key, &title)?;
                 new.push(task);

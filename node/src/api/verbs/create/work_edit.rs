@@ -2,7 +2,9 @@ use rove_proto::job::parse_time_limit;
 use rove_proto::pb::{JobReply, WorkEditRequest};
 
 use crate::api::verbs::prelude::*;
+use crate::features::landing_queue::order::Order;
 use crate::features::work_queue::{self, adding};
+use crate::model::job::Goal;
 
 pub(crate) async fn work_edit(call: Call, request: WorkEditRequest) -> Result<JobReply> {
     if request == (WorkEditRequest { task_id: request.task_id.clone(), ..Default::default() }) {
@@ -23,16 +25,26 @@ pub(crate) async fn work_edit(call: Call, request: WorkEditRequest) -> Result<Jo
     // The stored request has no prompt, and has lost the flags of its round.
     let checked = pb::AddRequest { prompt: Some("?".into()), judge: None, retries: request.retries, ..stored.clone() };
     checked.check()?;
+    let mut lands_on = None;
+    if request.base_branch.is_some() {
+        let repo = Repo::open(&call.git().await, &before.checkout().repo).await?;
+        let moved = pb::AddRequest { base_branch: request.base_branch.clone(), ..checked };
+        let order = Order::of(call.core, &repo, &moved, !waiting.after.is_empty()).await?;
+        (stored.base_branch, lands_on) = (Some(order.base), order.branch);
+    }
     work_queue::store_request(waiting, &stored);
     waiting.priority = request.priority.unwrap_or(waiting.priority);
     waiting.start_on = request.start_on.clone().unwrap_or(waiting.start_on.clone());
     if request.after.is_some() {
-        waiting.after = adding::edges(&request.found, before.repo_id.as_ref());
+        waiting.after = request.found.iter().map(|found| adding::edge(found, &waiting.needs)).collect();
     }
     waiting.explain_afresh();
     (task.engine, task.tier) = (pin, task.tier.filter(|_| stored.tier.is_some()));
     task.title = request.title.as_deref().map_or(Ok(task.title), |title| one_line_title("work-edit", title))?;
     if let Some(job) = &mut task.job {
+        if let (Goal::Land { branch, .. }, Some(new)) = (&mut job.goal, lands_on) {
+            *branch = new;
+        }
         job.limits.retries = request.retries.unwrap_or(job.limits.retries);
         job.limits.time_limit_ms =
             request.time_limit.as_deref().map_or(Ok(job.limits.time_limit_ms), parse_time_limit)?;
