@@ -32,6 +32,9 @@ fn a_published_task_lands_when_github_merges_it_and_only_then_its_dependant_star
     assert!(dependant.worktree().has("b"));
     github.close_pull(2);
     wait_for_reason(&dependant, "stuck", "closed without a merge");
+    let digest = here.api("digest").ok();
+    assert_has(&digest["landed"], json!({"total": 1, "tasks": [{"taskId": task.id, "commit": merged}]}));
+    assert_has(&digest["waiting"]["forPerson"], json!({"total": 1, "tasks": [{"taskId": dependant.id}]}));
 }
 
 #[test]
