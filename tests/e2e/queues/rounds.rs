@@ -47,15 +47,36 @@ fn among_attempts_that_pass_a_person_chooses_and_only_one_lands() {
     assert!(here.repo().has("whole") && !here.repo().has("stub"));
 }
 
+/// A round of a stub and of the whole work, for which `more` is run too.
+fn judged_round(here: &Machine, more: &str) -> Vec<Task> {
+    // It names the last attempt that is mentioned before the whole work.
+    let script = r#"echo The other is a stub.
+echo "$1" | grep -q '^+100$' && echo "WINNER: $(echo "$1" | sed '/^+100$/q' | grep -o '[0-9A-Z]\{26\}' | tail -n 1)""#;
+    let judge = quote(here.write_script("judge", script));
+    let prompt = in_turn("echo >stub", &format!("seq 100 >whole; {more}"));
+    here.round(&format!("--count 2 --land --judge {judge}"), &prompt).1
+}
+
+#[test]
+fn an_attempt_that_changes_roves_own_files_is_judged_too_and_lands_only_with_approval() {
+    let here = machine_with_check();
+    let before = here.repo().head();
+    let attempts = judged_round(&here, "echo .env >.worktreeinclude");
+    wait::until("the whole work is there", || attempts.iter().any(|task| task.worktree().has("whole")));
+    let whole = attempts.iter().find(|task| task.worktree().has("whole")).unwrap();
+
+    let job = wait_for_reason(whole, "stuck", "only a person may let land");
+
+    assert_eq!(here.repo().head(), before);
+    here.follow(&job).ok();
+    wait_until_landed(&here, [whole]);
+    assert!(here.repo().has(".worktreeinclude") && !here.repo().has("stub"));
+}
+
 #[test]
 fn a_judge_reads_the_diffs_and_gives_its_reason() {
     let here = machine_with_check();
-    // It names the last attempt that is mentioned before the whole work.
-    let script = r#"echo The other is a stub.
-echo "WINNER: $(echo "$1" | sed '/^+100$/q' | grep -o '[0-9A-Z]\{26\}' | tail -n 1)""#;
-    let judge = quote(here.write_script("judge", script));
-    let (_, attempts) =
-        here.round(&format!("--count 2 --land --judge {judge}"), &in_turn("echo >stub", "seq 100 >whole"));
+    let attempts = judged_round(&here, "seq 1000 200000 >a.lock; seq 1000 2000000 >b.lock");
 
     here.api("watch --until landed --timeout 60000").flag("task-ids", ids(&attempts)).succeeds();
 

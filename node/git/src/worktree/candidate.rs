@@ -49,6 +49,18 @@ pub async fn has_nothing_for(repo: &Repo, tip: &str, commit: &str) -> Result<boo
     Ok(repo.tree_of(&fork).await? == repo.tree_of(commit).await?)
 }
 
+/// The changes from `base` to `tip`, for reading. A huge file is only named, so that it crowds out no other.
+pub async fn readable_diff(repo: &Repo, base: &str, tip: &str) -> Result<String> {
+    const MOST_BYTES: usize = 32 << 20;
+    let diff = repo.read("diff").config("core.bigFileThreshold=2m").args(super::diff::PLAIN_PATCH);
+    Ok(String::from_utf8_lossy(&diff.args([base, tip, "--"]).at_most(MOST_BYTES).await?.bytes).into_owned())
+}
+
+/// The files in which `commit` conflicts with `tip`.
+pub async fn conflicts(repo: &Repo, tip: &str, commit: &str) -> Result<Vec<String>> {
+    Ok(merge_in_memory(repo, tip, commit).await?.1.unwrap_or_default())
+}
+
 /// Keeps each task's commit from being pruned, whatever becomes of its branch. `None` lets go of it.
 pub async fn hold(repo: &Repo, commits: &[(&TaskId, Option<&str>)]) -> Result<()> {
     let records = commits.iter().flat_map(|(task, commit)| match commit {

@@ -16,7 +16,14 @@ pub(super) enum Obstacle {
 
 /// Remembers each merge, so that a candidate is the same commit each time that it is asked for.
 #[derive(Default)]
-pub(super) struct Candidates(HashMap<(String, String), String>);
+pub(super) struct Candidates(HashMap<(String, String), Merge>);
+
+#[derive(Clone)]
+struct Merge {
+    commit: String,
+    /// Its changes of Rove's own files.
+    guarded: Vec<String>,
+}
 
 impl Candidates {
     /// The commit that each entry makes, merged in order onto `start`, or else the first entry that cannot be merged.
@@ -29,15 +36,20 @@ impl Candidates {
         let mut commits: Vec<String> = Vec::new();
         for (place, entry) in entries.iter().enumerate() {
             let key = (commits.last().map_or(start, String::as_str).to_owned(), entry.place.clone());
-            let commit = match self.0.get(&key) {
-                Some(commit) => commit.clone(),
+            let merged = match self.0.get(&key) {
+                Some(merged) => merged.clone(),
                 None => match merge(repo, &key.0, entry).await? {
-                    Ok(commit) => commit,
+                    Ok(merged) => merged,
                     Err(obstacle) => return Ok(Err((place, obstacle))),
                 },
             };
-            self.0.insert(key, commit.clone());
-            commits.push(commit);
+            self.0.insert(key, merged.clone());
+            // An attempt on trial does not land yet, and must not lose its round while it waits for a person.
+            let is_allowed = entry.is_on_trial() || entry.approved.as_deref() == Some(entry.commit());
+            if !is_allowed && !merged.guarded.is_empty() {
+                return Ok(Err((place, Obstacle::NeedsApproval(merged.guarded))));
+            }
+            commits.push(merged.commit);
         }
         Ok(Ok(commits))
     }
@@ -61,7 +73,7 @@ pub(super) async fn plan(
 }
 
 /// An entry whose changes are there already, by whatever means, adds no commit.
-async fn merge(repo: &Repo, parent: &str, entry: &Entry) -> Result<Result<String, Obstacle>> {
+async fn merge(repo: &Repo, parent: &str, entry: &Entry) -> Result<Result<Merge, Obstacle>> {
     let offered = entry.offered_branch().cloned().unwrap_or_default();
     let earlier = EarlierLanding { tip: offered.landed_tip(), commit: offered.landed_as() };
     let earlier = is_commit_id(earlier.tip).then_some(earlier);
@@ -74,12 +86,11 @@ async fn merge(repo: &Repo, parent: &str, entry: &Entry) -> Result<Result<String
         return Ok(Err(Obstacle::Conflict(files)));
     }
     if plan.is_empty() {
-        return Ok(Ok(parent.to_owned()));
+        return Ok(Ok(Merge { commit: parent.to_owned(), guarded: Vec::new() }));
     }
     let kind = if entry.wishes.squash { MergeKind::Squash } else { MergeKind::Commit };
     let name = offered.branch.map(|branch| branch.name).unwrap_or_default();
     let commit = candidate::commit(repo, &plan, &name, kind, entry.wishes.message.as_deref());
     let (commit, guarded) = tokio::try_join!(commit, candidate::guarded_changes(repo, parent, &plan.tree))?;
-    let is_allowed = guarded.is_empty() || entry.approved.as_deref() == Some(entry.commit());
-    Ok(if is_allowed { Ok(commit) } else { Err(Obstacle::NeedsApproval(guarded)) })
+    Ok(Ok(Merge { commit, guarded }))
 }

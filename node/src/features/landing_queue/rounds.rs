@@ -1,6 +1,6 @@
 //! Chooses the one attempt of a round that lands.
 
-use rove_git::worktree::sandboxed;
+use rove_git::worktree::candidate;
 use rove_proto::ids::GroupId;
 use rove_runtime::background;
 
@@ -10,9 +10,6 @@ use crate::model::QueueStepKind;
 use crate::model::landing_queue::{Entry, EntryState};
 use crate::tasks::judge::{self, Contender};
 
-/// More than a judge is shown of one attempt.
-const DIFF_BYTES: usize = 256 << 10;
-
 /// Makes `entry`, which the caller saves, the attempt that is to land. Does nothing for a task of no round.
 pub(super) fn choose(tx: &mut Tx<'_>, entry: &mut Entry, why: &str) -> Result<()> {
     let Some(round) = entry.round.as_mut().filter(|round| !round.is_chosen) else { return Ok(()) };
@@ -20,7 +17,7 @@ pub(super) fn choose(tx: &mut Tx<'_>, entry: &mut Entry, why: &str) -> Result<()
     entry.enter(EntryState::Queued);
     tx.log_step(&step(entry, QueueStepKind::Chosen, why))?;
     for mut other in tx.entries_where(|other| other.group() == entry.group() && other.task != entry.task) {
-        if has_passed(&other) {
+        if has_passed(&other) || matches!(other.state, EntryState::NeedsApproval { .. }) {
             other.enter(EntryState::Passed { reason: format!("{} is to land in its place: {why}", entry.task) });
         }
         other.round.iter_mut().for_each(|round| round.is_chosen = false);
@@ -121,8 +118,8 @@ impl LandingQueues {
             let (repo, branch) = (Repo::open(&git, &entry.queue.repo).await?, &entry.queue.branch);
             let tip = repo.branch_tip(branch).await?.ok_or_else(|| repo.missing_branch(branch))?;
             let fork = repo.merge_base(&tip, entry.commit()).await?.unwrap_or(tip);
-            let patch = sandboxed::patch(&repo, &fork, entry.commit(), DIFF_BYTES).await?;
-            contenders.push(Contender { task: entry.task.clone(), diff: String::from_utf8_lossy(&patch.bytes).into() });
+            let diff = candidate::readable_diff(&repo, &fork, entry.commit()).await?;
+            contenders.push(Contender { task: entry.task.clone(), diff });
         }
         judge::choose(self.core, engine, prompt, &contenders).await
     }

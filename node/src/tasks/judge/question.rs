@@ -54,18 +54,34 @@ fn fair_share(mut lengths: Vec<usize>, mut room: usize) -> usize {
     usize::MAX
 }
 
+/// Cuts the longest files of a diff to one length, so that a lockfile leaves room for the work that follows it.
+fn shorten(text: &str, share: usize) -> String {
+    let starts = text.match_indices("\ndiff --git ").map(|(newline, _)| newline + 1);
+    let bounds: Vec<_> = [0].into_iter().chain(starts).chain([text.len()]).collect();
+    let files: Vec<_> = bounds.windows(2).map(|pair| &text[pair[0]..pair[1]]).collect();
+    let each = fair_share(files.iter().map(|file| file.len()).collect(), share).max(MIN_SHARE_BYTES);
+    let (mut kept, mut room) = (String::new(), share);
+    for (index, file) in files.iter().enumerate() {
+        let start = &file[..file.floor_char_boundary(each)];
+        let Some(rest) = room.checked_sub(start.len()) else {
+            return format!("{kept}[{} more files are left out]", files.len() - index);
+        };
+        room = rest;
+        kept += start;
+        if start.len() < file.len() {
+            kept += &format!("\n[{} more bytes are left out]\n", file.len() - start.len());
+        }
+    }
+    kept
+}
+
 fn quote(name: &str, text: &str, share: usize) -> String {
-    let kept = &text[..text.floor_char_boundary(share)];
-    let note = match kept.len() < text.len() {
-        true => format!(
-            ", shortened to its first {} of {} bytes to fit, which is no fault of its own",
-            kept.len(),
-            text.len()
-        ),
-        false => String::new(),
+    let (kept, note) = match text.len() > share {
+        true => (shorten(text, share), ", shortened to fit, which is no fault of its own"),
+        false => (text.to_owned(), ""),
     };
     // It is cleaned first, since an escape sequence could hide a forged marker.
-    format!("{name}{note}:\n{}", untrusted::mark_disarmed(&untrusted::disarm_patch(&clean(kept))))
+    format!("{name}{note}:\n{}", untrusted::mark_disarmed(&untrusted::disarm_patch(&clean(&kept))))
 }
 
 /// What an engine printed after repeating the question, in which a diff may have planted a verdict.

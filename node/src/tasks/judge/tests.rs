@@ -72,6 +72,18 @@ fn long_texts_are_cut_to_one_length_and_short_ones_stay_whole() {
     assert_eq!((question.matches('é').count(), question.matches("shortened").count()), (10_000, 1));
 }
 
+#[test]
+fn a_long_file_crowds_out_no_other_and_what_is_left_out_is_said() {
+    let file = |name: &str, lines| format!("diff --git a/{name} b/{name}\n{}", format!("+{name}\n").repeat(lines));
+    let with_lockfile = file("Cargo.lock", 200_000) + &file("work", 500) + &file("yarn.lock", 200_000);
+    let question = question_for("claude", "Do it", [&with_lockfile, "+stub"]);
+    assert_eq!((question.matches("+work\n").count(), question.matches("more bytes are left out").count()), (500, 2));
+
+    let many: String = (0..5_000).map(|number| file(&format!("file{number}"), 50)).collect();
+    let question = question_for("claude", "Do it", [&many, "+stub"]);
+    assert!(question.len() <= MAX_QUESTION_BYTES && question.contains("more files are left out"));
+}
+
 #[tokio::test]
 async fn a_custom_engine_gets_the_question_last_in_an_empty_folder() {
     let home = testing::scratch_home().await;
