@@ -11,7 +11,7 @@ const STORED: &str = "
     Arrived BranchAnchor BranchKept CameFrom Cleanup CommandResult DelegationPhase DelegationPolicy DelegationStatus
     DeletionPhase Effort EngineChoice ExtraBase GateOption Inheritance Isolation Issue LandWishes LandedThere
     LinkedWorkItem MembersRepo Expected FoundPrerequisite JobStart Offer Prerequisite Queueing StartNeeds
-    BacklogTitle FoundTitle
+    BacklogTitle FoundTitle MergeProspect
     ModelPrice ModelSelection MovedTask OutboxKind PrStatus PriceTier Provenance Rates Released RemoteBranch
     RemoteFiles RepoIdentity RepoOutcome Residue Revision RoutineCommand RunResponse RunStatus RunTrigger
     Runnability Share Signal State Stop Strategy TaskKind TaskStatus Tier TodoItem TokenUsage TransferPack

@@ -3,6 +3,10 @@
 use crate::pb::{self, CheckState, PrLifecycle};
 
 impl pb::PrStatus {
+    pub fn conflicts(&self) -> bool {
+        self.mergeable().eq_ignore_ascii_case("conflicting")
+    }
+
     pub fn is_open(&self) -> bool {
         matches!(self.lifecycle(), PrLifecycle::Open | PrLifecycle::ReadyToMerge)
     }

@@ -201,7 +201,9 @@ async fn followed(core: &Core) -> BTreeMap<GithubRepo, Vec<FollowedPull>> {
             // Anyone in the task can attach a URL, and gh would take a token to whichever server it names.
             let is_trusted = |(repo, _): &(GithubRepo, _)| repo.is_on_github_com() || hosts.contains(&repo.host);
             if let Some((repo, number)) = GithubRepo::of_pull(&pull.url).filter(is_trusted).filter(|_| !is_merged) {
-                follow(repo, StatusSlot::Attached(url), PullSelector::Number(number));
+                let is_merging = task.job.as_ref().and_then(|job| job.published_at()) == Some(&url);
+                let wanted = if is_merging { PullSelector::Merging(number) } else { PullSelector::Number(number) };
+                follow(repo, StatusSlot::Attached(url), wanted);
             }
         }
     }

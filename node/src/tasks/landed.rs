@@ -126,6 +126,7 @@ pub(super) async fn mark(core: &Core, git: &Git, id: &TaskId, on: &str, commit: 
     let mark = |task: &mut Task| {
         task.workspace.landed = Some(landed);
         task.status = TaskStatus::Done;
+        task.job.iter_mut().for_each(|job| job.follow_mark(true));
     };
     let commit = commit.to_owned();
     let write = move |tx: &mut Tx<'_>| {
@@ -151,6 +152,7 @@ async fn refresh(core: &Core, task: Arc<Task>, cache: &mut GitCache, reads_branc
             let forget = move |task: &mut Task| {
                 // The task may have landed again meanwhile.
                 if task.workspace.landed.take_if(|now| *now == landed).is_some() {
+                    task.job.iter_mut().for_each(|job| job.follow_mark(false));
                     reopen(task);
                 }
             };

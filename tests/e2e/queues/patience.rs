@@ -78,6 +78,21 @@ fn uncommitted_work_is_asked_for_once() {
 }
 
 #[test]
+fn a_task_that_commits_again_after_its_landing_no_longer_shows_as_landed() {
+    let here = machine_with_check();
+    let task = here.add("--land", &script::commit("a"));
+    wait_until_landed(&here, [&task]);
+    wait::until_has(|| here.api("land-queue").ok(), json!({"queues": []}));
+
+    task.send(&script::commit("b"));
+
+    wait_for_reason(&task, "finished", "now has commits that its base lacks");
+    task.wait_for_turns(2);
+    task.api("land").ok();
+    assert_has(&task.record(), json!({"job": {"phase": "landed"}}));
+}
+
+#[test]
 fn a_task_with_nothing_to_land_is_not_started_again() {
     let here = machine_with_check();
     let undone = format!("{}\nrun: git revert --no-edit HEAD", script::commit("a"));

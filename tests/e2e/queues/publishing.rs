@@ -55,6 +55,65 @@ fn a_change_of_roves_own_files_is_published_only_with_approval_and_a_refusal_is_
 }
 
 #[test]
+fn a_pull_request_that_conflicts_or_is_behind_goes_back_to_its_agent_until_a_turn_adds_no_commit() {
+    let (here, github, hosted) = on_github();
+    let merge = r#"mend: $(echo "$PROMPT" | grep -o 'git merge [0-9a-f]*') -X ours --no-edit; until [ -e "$HOME/go" ]; do sleep 0.1; done; rm "$HOME/go""#;
+    let task = here.add("--publish", &format!("{}\n{merge}", script::commit("same")));
+    let send_back = |file: Option<&str>, state: Value, turn| {
+        wait_for_reason(&task, "landing", "is left to GitHub");
+        if let Some(file) = file {
+            here.repo().commit(file, "theirs");
+            here.repo().git(format!("push -q {hosted} main"));
+        }
+        github.update_pull(1, &state);
+        let prompt = task.prompts(turn).pop().unwrap();
+        github.update_pull(1, &json!({"mergeable": "MERGEABLE", "mergeStateStatus": "BLOCKED"}));
+        here.write("go", "");
+        prompt
+    };
+
+    let prompt = send_back(Some("same"), json!({"mergeable": "CONFLICTING"}), 2);
+    assert!(prompt.contains("| same\n") && prompt.contains(&here.repo().head()), "{prompt}");
+    send_back(Some("other"), json!({"mergeStateStatus": "BEHIND"}), 3);
+    send_back(None, json!({"mergeStateStatus": "BEHIND"}), 4);
+    wait_for_reason(&task, "landing", "is left to GitHub");
+    assert!(task.worktree().has("other"));
+    github.update_pull(1, &json!({"mergeStateStatus": "BEHIND"}));
+
+    wait_for_reason(&task, "stuck", "is behind main, and its agent's turn added no commit");
+    github.finish_auto_merge(1);
+    wait_until_landed(&here, [&task]);
+}
+
+#[test]
+fn a_pull_request_that_github_will_no_longer_merge_waits_for_a_person() {
+    let (here, github, _) = on_github();
+    let task = here.add("--publish", &script::commit("a"));
+    wait_for_reason(&task, "landing", "is left to GitHub");
+
+    github.update_pull(1, &json!({"autoMergeRequest": null}));
+
+    here.follow(&wait_for_reason(&task, "stuck", "auto-merge was turned off")).ok();
+    wait_for_reason(&task, "landing", "is left to GitHub");
+    github.finish_auto_merge(1);
+    wait_until_landed(&here, [&task]);
+}
+
+#[test]
+fn publishing_outlasts_an_outage_of_github() {
+    let (here, github, _) = on_github();
+    let gate = here.gate();
+    let task = here.add("--publish", &format!("run: {gate}\n{}", script::commit("a")));
+    github.break_path("/graphql");
+    gate.open();
+
+    wait_for_reason(&task, "landing", "once GitHub answers again");
+    github.mend_paths();
+
+    wait_for_reason(&task, "landing", "is left to GitHub");
+}
+
+#[test]
 fn an_issue_can_be_queued_and_landed() {
     let (here, github, _) = on_github();
     here.rove("plugin install issues").succeeds();

@@ -141,6 +141,10 @@ impl FakeGithub {
         self.shared.state().broken_path = Some(path);
     }
 
+    pub fn mend_paths(&self) {
+        self.shared.state().broken_path = None;
+    }
+
     /// Keeps requests for `path` waiting until the result is dropped.
     pub fn hold(&self, path: &'static str) -> Hold<'_> {
         let mut state = self.shared.state();

@@ -37,9 +37,11 @@ fn describe(id: &str, row: &pb::Task) -> pb::FoundPrerequisite {
     let is_merged = row.pr_status.as_ref().is_some_and(|pull| pull.lifecycle() == PrLifecycle::Merged);
     // A job's own node is about to record the merge, with its commit.
     let is_on_remote = is_merged && row.landed.is_none() && row.job.as_ref().is_none_or(|job| job.phase().is_over());
+    // A round goes by its attempts' title, without their number.
+    let title = row.title.rsplit_once(" #").filter(|_| row.id != id).map_or(&*row.title, |(shared, _)| shared);
     let prerequisite = pb::Prerequisite {
         task_id: id.to_owned(),
-        title: row.title.clone(),
+        title: title.to_owned(),
         landed: row.landed.is_some() || is_on_remote,
         commit: row.landed.as_ref().map(|landed| landed.commit.clone()),
         is_on_remote,
@@ -92,6 +94,10 @@ pub(super) fn standing(links: &[Arc<Link>], id: &str) -> Standing {
         return Standing::Landed(landed);
     }
     let failure = |row: &pb::Task| match &row.job {
+        // One attempt's own command might choose it, which is the person's to do.
+        Some(job) if job.phase().needs_a_person() && row.id != id => {
+            Some(("is a round that waits for a person", ["api", "collect", "--group", id].map(String::from).into()))
+        }
         Some(job) if job.phase().needs_a_person() => Some(("waits for a person", job.next_command_args.clone())),
         _ if row.deletion.is_some() => Some(("is being deleted", Vec::new())),
         _ if row.status() == TaskStatus::Canceled => Some(("is canceled", Vec::new())),

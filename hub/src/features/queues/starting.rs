@@ -29,7 +29,8 @@ pub(super) struct Starts {
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 enum Subject {
-    Task(String),
+    /// With the number of its edits.
+    Task(String, u32),
     /// Every task with this engine and this repository would fail in the same way.
     Kind(pb::StartNeeds),
 }
@@ -52,7 +53,7 @@ impl Starts {
 
     /// Why the task has failed to start, where others like it might not.
     pub(super) fn own_failure(&self, task: &str) -> Option<&Error> {
-        let is_own = |subject: &Subject| matches!(subject, Subject::Task(own) if own == task);
+        let is_own = |subject: &Subject| matches!(subject, Subject::Task(own, _) if own == task);
         let own = self.setbacks.iter().filter(|((_, subject), _)| is_own(subject));
         own.max_by_key(|(_, setback)| setback.until).map(|(_, setback)| &setback.cause)
     }
@@ -71,19 +72,20 @@ impl Starts {
     }
 
     pub(super) fn setback(&self, alias: &str, task: &str, needs: &pb::StartNeeds) -> Option<Fit> {
-        let subjects = [Subject::Task(task.to_owned()), Subject::Kind(needs.clone())];
+        let subjects = [Subject::Task(task.to_owned(), needs.edits()), Subject::Kind(needs.clone())];
         let mut found = subjects.into_iter().filter_map(|subject| self.setbacks.get(&(alias.to_owned(), subject)));
         found.find(|setback| setback.until > Instant::now()).map(|setback| setback.fit.clone())
     }
 
     pub(super) fn forget_all_but(&mut self, is_waiting: impl Fn(&str) -> bool) {
         self.setbacks.retain(|(_, subject), setback| match subject {
-            Subject::Task(task) => is_waiting(task),
+            Subject::Task(task, _) => is_waiting(task),
             Subject::Kind(_) => setback.until.elapsed() < LONGEST_PAUSE,
         });
     }
 
     fn note_failure(&mut self, alias: &str, task: &str, needs: pb::StartNeeds, cause: &Error) {
+        let own = Subject::Task(task.to_owned(), needs.edits());
         let (kind, why) = (Subject::Kind(pb::StartNeeds { starting_on: None, ..needs }), cause.message.clone());
         let (subject, fit) = match cause.code() {
             _ if is_usage_limit(cause) => (kind, Fit::NotYet(why)),
@@ -95,10 +97,12 @@ impl Starts {
             code if code == Code::TransferFailed || is_outage(cause) => (kind, Fit::NotYet(why)),
             Code::NoMachineAvailable | Code::MachineVersionSkew | Code::InboundDenied => (kind, Fit::Never(why)),
             _ if is_missing_checkout(cause) => (kind, Fit::Never(why)),
-            _ => (Subject::Task(task.to_owned()), Fit::Never(why)),
+            _ => (own, Fit::Never(why)),
         };
         let earlier = self.setbacks.remove(&(alias.to_owned(), subject.clone()));
-        let mut pauses = earlier.map_or_else(|| Pauses::new(FIRST_PAUSE, LONGEST_PAUSE), |earlier| earlier.pauses);
+        // A person who has mended the base expects the task to start soon.
+        let longest = if cause.code() == Code::BaseMismatch { FIRST_PAUSE * 5 } else { LONGEST_PAUSE };
+        let mut pauses = earlier.map_or_else(|| Pauses::new(FIRST_PAUSE, longest), |earlier| earlier.pauses);
         let until = Instant::now() + pauses.next_pause();
         self.setbacks.insert((alias.to_owned(), subject), Setback { fit, until, pauses, cause: cause.clone() });
     }
@@ -229,5 +233,15 @@ mod tests {
             sleep(LONGEST_PAUSE).await;
             assert_eq!(starts.setback("b", "task", &needs), None);
         }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_task_that_was_edited_is_tried_again_at_once() {
+        let (mut starts, needs) = (Starts::default(), pb::StartNeeds::default());
+
+        starts.note_failure("b", "task", needs.clone(), &Error::new(Code::BadRef, "no base"));
+
+        assert_eq!(starts.setback("b", "task", &needs), Some(Fit::Never("no base".into())));
+        assert_eq!(starts.setback("b", "task", &pb::StartNeeds { edits: Some(1), ..needs }), None);
     }
 }

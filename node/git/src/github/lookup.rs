@@ -25,6 +25,8 @@ pub enum PullSelector {
         since: i64,
     },
     Number(u32),
+    /// Also asks whether GitHub is going to merge it, which costs GitHub more.
+    Merging(u32),
 }
 
 /// An answer for each of `wanted`, in order.
@@ -35,6 +37,10 @@ pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[PullSelector]) -> Re
         let (kind, value, selection) = match one {
             PullSelector::Number(number) => {
                 ("Int", json!(number), format!("pullRequest(number: ${key}) {{ ...Status }}"))
+            }
+            PullSelector::Merging(number) => {
+                let prospect = "autoMergeRequest { enabledAt } isInMergeQueue mergeStateStatus";
+                ("Int", json!(number), format!("pullRequest(number: ${key}) {{ ...Status {prospect} }}"))
             }
             PullSelector::Branch { name, .. } => {
                 let newest = "first: 10, orderBy: {field: CREATED_AT, direction: DESC}";
@@ -54,7 +60,13 @@ pub async fn statuses(gh: &Gh, repo: &GithubRepo, wanted: &[PullSelector]) -> Re
     let mut statuses = Vec::new();
     for (index, one) in wanted.iter().enumerate() {
         statuses.push(match pick(one, &found["repository"][format!("p{index}")]) {
-            Some(pull) => Some(checked_status(gh, repo, pull).await?),
+            Some(pull) => {
+                let prospect = matches!(one, PullSelector::Merging(_)).then(|| pb::MergeProspect {
+                    is_requested: pull["autoMergeRequest"].is_object() || pull["isInMergeQueue"] == true,
+                    is_behind: pull["mergeStateStatus"] == "BEHIND" && pull["isInMergeQueue"] != true,
+                });
+                Some(PrStatus { prospect, ..checked_status(gh, repo, pull).await? })
+            }
             None => None,
         });
     }
@@ -95,6 +107,7 @@ fn status(pull: &Value) -> PrStatus {
         head_sha: text(&pull["headRefOid"]),
         last_checked_at: time::iso(time::now()),
         last_error: None,
+        prospect: None,
     }
 }
 

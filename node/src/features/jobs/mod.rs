@@ -28,7 +28,9 @@ pub(crate) async fn supervise(core: &'static Core) {
         for id in tasks.iter().filter(|task| what_is_due(core, task).is_some()).map(|task| task.id.clone()) {
             background::spawn_one("job", id.to_string(), move || attend(core, id.clone()));
         }
-        let is_timed = |job: &Job| matches!(job.phase, Phase::Working { .. } | Phase::Prompting { .. });
+        let is_timed = |job: &Job| {
+            matches!(job.phase, Phase::Working { .. } | Phase::Prompting { .. } | Phase::Unpublished { .. })
+        };
         let has_timers = tasks.iter().any(|task| task.job.as_ref().is_some_and(is_timed));
         let _ = timeout(if has_timers { POLL_INTERVAL } else { Duration::MAX }, changes.changed()).await;
         sleep(DEBOUNCE).await;
@@ -85,6 +87,8 @@ async fn act(core: &'static Core, task: &Task, due: Due) -> Result<()> {
         Due::SendPrompt => send_prompt(core, task, job).await,
         Due::EndEngine => end_engine(core, task, job).await,
         Due::Finish => finish(core, task, job).await,
+        Due::PublishAgain => publishing::publish(core, task, job).await,
+        Due::SendBack => publishing::send_back(core, task, job).await,
         Due::NoteMerged => publishing::note_merged(core, task, job).await,
     }
 }

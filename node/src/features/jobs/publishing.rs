@@ -1,11 +1,14 @@
 //! Opens the pull request of a job that is to be published, and follows it to its merge.
 
 use rove_git::Git;
-use rove_git::github::{pull_request, pulls};
+use rove_git::github::pulls::{self, HeadBranch};
+use rove_git::github::{Gh, pull_request};
+use rove_git::repo::PushTarget;
 use rove_git::worktree::candidate;
 use rove_proto::pull_url::PullUrl;
 
 use super::change;
+use crate::features::landing_queue::order;
 use crate::features::prelude::*;
 use crate::model::job::{Explanation, Goal, Job, Phase};
 use crate::model::landing_queue::needs_approval;
@@ -13,6 +16,8 @@ use crate::tasks::landing::{self, Cleaner, LandOptions};
 
 /// GitHub or the remote may be away for a moment.
 const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(5)];
+/// By then, GitHub has been away for two minutes.
+const TRIES_BEFORE_A_PERSON: u32 = 7;
 
 /// The task's commit, and its changes that need a person's approval.
 pub(crate) async fn guarded_changes(git: &Git, task: &Task) -> Result<(Repo, String, Vec<String>)> {
@@ -24,19 +29,57 @@ pub(crate) async fn guarded_changes(git: &Git, task: &Task) -> Result<(Repo, Str
 }
 
 pub(super) async fn publish(core: &Core, task: &Task, job: &Job) -> Result<()> {
-    let mut outcome = try_to_publish(core, task, job).await;
-    for pause in PAUSES {
-        if outcome.is_err() {
-            sleep(pause).await;
-            outcome = try_to_publish(core, task, job).await;
+    let mut pauses = PAUSES.into_iter();
+    let phase = loop {
+        let cause = match try_to_publish(core, task, job).await {
+            Ok(phase) => break phase,
+            Err(cause) => cause,
+        };
+        if is_github_away(core, task).await {
+            let tries = if let Phase::Unpublished { tries, .. } = job.phase { tries.saturating_add(1) } else { 1 };
+            let reason = format!("it is published once GitHub answers again: {cause}");
+            let next =
+                if tries < TRIES_BEFORE_A_PERSON { Vec::new() } else { vec!["api".into(), "github-status".into()] };
+            break Phase::Unpublished { at: time::now(), tries, why: Explanation { reason, next } };
         }
-    }
-    match outcome {
-        Ok(phase) => change(core, task, |job, _| job.phase = phase).await,
+        let Some(pause) = pauses.next() else {
+            let why = format!("it cannot be published: {cause}");
+            return change(core, task, move |job, id| job.give_up(id, why, false)).await;
+        };
+        sleep(pause).await;
+    };
+    change(core, task, |job, _| job.phase = phase).await
+}
+
+/// Tells an outage from a refusal, which trying again would not mend, by two reads that change nothing there.
+async fn is_github_away(core: &Core, task: &Task) -> bool {
+    let (environment, checkout) = (core.environment(&[]).await, task.checkout());
+    let Ok(repo) = Repo::open(&core.git_in(&environment), &checkout.repo).await else { return false };
+    let (gh, head) = (Gh::in_repo(environment, repo.root()), HeadBranch { owner: "", branch: &checkout.branch });
+    pulls::find_open(&gh, &head).await.is_err()
+        || repo.fetch_branch(&PushTarget::new("origin", &checkout.branch)).await.is_err()
+}
+
+/// Fetches the base of a pull request that conflicts with it or is behind it, and has the agent merge that.
+pub(super) async fn send_back(core: &Core, task: &Task, job: &Job) -> Result<()> {
+    let Phase::Published { url, commit, .. } = &job.phase else { return Ok(()) };
+    let Some(pull) = task.supervision.pulls.attached.get(url) else { return Ok(()) };
+    let repo = Repo::open(&core.git(&[]).await, &task.checkout().repo).await?;
+    let how = if pull.conflicts() { "conflicts with" } else { "is behind" };
+    let why = format!("{url} {how} {}", pull.base_ref);
+    let base = match order::fetched(&repo, &pull.base_ref).await {
+        Ok(base) => base.commit,
         Err(cause) => {
-            change(core, task, move |job, id| job.give_up(id, format!("it cannot be published: {cause}"), false)).await
+            let why = format!("{why}, which cannot be fetched: {cause}");
+            return change(core, task, move |job, id| job.give_up(id, why, false)).await;
         }
-    }
+    };
+    let files = if pull.conflicts() {
+        Some(candidate::conflicts(&repo, &base, commit).await.unwrap_or_default())
+    } else {
+        None
+    };
+    change(core, task, move |job, id| job.send_back(id, why, &base, files)).await
 }
 
 async fn try_to_publish(core: &Core, task: &Task, job: &Job) -> Result<Phase> {
@@ -76,13 +119,15 @@ fn pull_url(url: &str) -> Result<PullUrl> {
 }
 
 pub(super) async fn note_merged(core: &Core, task: &Task, job: &Job) -> Result<()> {
-    let Phase::Published { url, .. } = &job.phase else { return Ok(()) };
-    let Some(pull) = task.supervision.pulls.attached.get(url) else { return Ok(()) };
+    let pulls = &task.supervision.pulls;
+    let Some(pull) = job.published_at().map_or(pulls.merged(), |url| pulls.attached.get(url)) else { return Ok(()) };
+    let url = &pull.url;
     let environment = core.environment(&[]).await;
     let merged = async { pull_request::at(environment.clone(), &pull_url(url)?)?.merge_commit().await }.await;
     let commit = match merged {
         Ok(commit) => commit,
         Err(cause) => {
+            tracing::warn!(task = %task.id, "cannot read the merge of {url}: {cause}");
             sleep(PAUSES[1]).await;
             return Err(cause);
         }

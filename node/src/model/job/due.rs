@@ -4,7 +4,7 @@ use rove_engines::Activity;
 use rove_proto::pb::{PrLifecycle, Signal, State, TurnOutcome};
 use rove_runtime::prelude::*;
 
-use super::{Job, Phase};
+use super::{Goal, Job, Phase};
 use crate::model::supervision::{Blocker, Busy, PromptScope, verdict};
 use crate::model::{Tab, Task};
 
@@ -30,7 +30,10 @@ pub(crate) enum Due {
     EndEngine,
     /// The agent has finished its turn.
     Finish,
+    PublishAgain,
     NoteMerged,
+    /// Its pull request conflicts with its base, or is behind it.
+    SendBack,
     GiveUpOnPull(String),
 }
 
@@ -45,23 +48,39 @@ pub(crate) fn due(task: &Task, job: &Job, tab: Option<&Tab>, now: i64) -> Option
         _ if has_landed => Some(Due::NoteLanded),
         Phase::Prompting { not_before, .. } => (*not_before <= now).then_some(Due::SendPrompt),
         Phase::Working { since } => while_working(task, job, tab, *since, now),
-        Phase::Published { url, at, .. } => of_pull(task, url).or(began_turn_after(*at).then_some(Due::Resume)),
+        Phase::Published { url, at, commit } => of_pull(task, url, commit, began_turn_after(*at)),
+        // A person may merge a pull request that Rove has given up on.
+        Phase::Unpublished { at, .. } | Phase::Stuck { at, .. }
+            if matches!(job.goal, Goal::Publish { .. }) && task.supervision.pulls.merged_at > Some(*at) =>
+        {
+            Some(Due::NoteMerged)
+        }
+        Phase::Unpublished { at, .. } if began_turn_after(*at) => Some(Due::Resume),
+        Phase::Unpublished { at, tries, .. } => {
+            let pause = 2_i64.saturating_pow(*tries).saturating_mul(1_000).min(LONGEST_PAUSE_MS / 2);
+            (time::age(*at, now) >= pause).then_some(Due::PublishAgain)
+        }
         Phase::Offered { at, .. } | Phase::Stuck { at, .. } => {
             (job.offers_by_itself && began_turn_after(*at)).then_some(Due::Resume)
         }
     }
 }
 
-fn of_pull(task: &Task, url: &str) -> Option<Due> {
-    let pull = task.supervision.pulls.attached.get(url)?;
+fn of_pull(task: &Task, url: &str, commit: &str, has_new_turn: bool) -> Option<Due> {
+    let resume = has_new_turn.then_some(Due::Resume);
+    let Some(pull) = task.supervision.pulls.attached.get(url) else { return resume };
+    let give_up = |why| Some(Due::GiveUpOnPull(why));
+    // A status with no prospect was asked for before this commit was published.
+    let is_outdated = pull.prospect.is_some_and(|it| it.is_behind || pull.conflicts());
     match pull.lifecycle() {
         PrLifecycle::Merged => Some(Due::NoteMerged),
-        PrLifecycle::Closed => Some(Due::GiveUpOnPull(format!("{url} was closed without a merge"))),
-        _ if task.supervision.pulls.given_up_at().is_some() => {
-            Some(Due::GiveUpOnPull(format!("the checks of {url} go on failing")))
-        }
-        _ if pull.mergeable().eq_ignore_ascii_case("conflicting") => {
-            Some(Due::GiveUpOnPull(format!("{url} conflicts with {}", pull.base_ref)))
+        PrLifecycle::Closed => give_up(format!("{url} was closed without a merge")),
+        _ if task.supervision.pulls.given_up_at().is_some() => give_up(format!("the checks of {url} go on failing")),
+        _ if has_new_turn => resume,
+        _ if is_outdated && pull.head_sha == commit => Some(Due::SendBack),
+        _ if is_outdated => give_up(format!("{url} has somebody else's commits, and lacks those of its base")),
+        _ if pull.prospect.is_some_and(|it| !it.is_requested) => {
+            give_up(format!("GitHub will not merge {url}: auto-merge was turned off, or it has left the merge queue"))
         }
         _ => None,
     }

@@ -5,4 +5,4 @@ pub(crate) mod search;
 #[cfg(test)]
 mod simulation;
 
-pub(crate) use self::entry::{Entry, EntryState, Failure, QueueKey, Round, needs_approval};
+pub(crate) use self::entry::{Entry, EntryState, Failure, MAX_TRIES, QueueKey, Round, needs_approval, quoted};

@@ -33,6 +33,7 @@ pub(crate) async fn work_edit(call: Call, request: WorkEditRequest) -> Result<Jo
         (stored.base_branch, lands_on) = (Some(order.base), order.branch);
     }
     work_queue::store_request(waiting, &stored);
+    waiting.needs.edits = Some(waiting.needs.edits().wrapping_add(1));
     waiting.priority = request.priority.unwrap_or(waiting.priority);
     waiting.start_on = request.start_on.clone().unwrap_or(waiting.start_on.clone());
     if request.after.is_some() {
@@ -50,6 +51,10 @@ pub(crate) async fn work_edit(call: Call, request: WorkEditRequest) -> Result<Jo
             request.time_limit.as_deref().map_or(Ok(job.limits.time_limit_ms), parse_time_limit)?;
         if let Some((first, text)) = job.first_prompt.as_mut().zip(request.prompt) {
             check_prompt("work-edit", &text)?;
+            // A title that was made from the prompt follows it, and so does the branch's name.
+            if request.title.is_none() && title::from_prompt(&first.text).as_ref() == Some(&task.title) {
+                task.title = title::from_prompt(&text).unwrap_or(task.title);
+            }
             (first.text, first.author) = (text, call.author());
         }
     }

@@ -35,7 +35,9 @@ pub(super) async fn of(call: &Call, tasks: &[Arc<Task>], root: Option<&Path>) ->
             JobPhase::Waiting if needs_others => for_tasks.push(row(task, why)),
             JobPhase::Waiting if is_paused => for_person.push(row(task, pause(call.machine.as_deref()))),
             JobPhase::Waiting | JobPhase::Starting => for_room.push(row(task, why)),
-            JobPhase::Working if job.lacks_room() => for_room.push(row(task, why)),
+            JobPhase::Working if job.lacks_room() || task.supervision.quota_resume.is_some() => {
+                for_room.push(row(task, why))
+            }
             JobPhase::Landing => for_landing.push(row(task, why)),
             _ => {}
         }
