@@ -211,7 +211,7 @@ fn a_dependant_follows_its_prerequisite_to_the_branch_or_machine_where_that_land
     here.api("land-pull --machine b").ok();
     wait_until_landed(&here, &dependants);
     assert!(here.repo().has("far.used") && !here.repo().has("near.used"));
-    assert_mentions(&here.repo().git("ls-tree --name-only release"), "near.used");
+    assert_mentions(here.repo().git("ls-tree --name-only release"), "near.used");
 }
 
 #[test]

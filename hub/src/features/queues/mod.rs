@@ -17,7 +17,9 @@ use crate::features::prelude::*;
 /// Pauses end, and machines fall silent, without an event.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 /// A long queue makes each pass slower, and must not keep the hub from its callers.
-const REST_PER_WORK: u32 = 4;
+const REST_PER_WORK: u32 = 16;
+/// Below this, a timer would rest far longer than it was asked to.
+const SHORTEST_REST: Duration = Duration::from_millis(2);
 
 pub(crate) struct Queues {
     fleet: &'static Fleet,
@@ -27,6 +29,8 @@ pub(crate) struct Queues {
     rooms: Mutex<HashMap<String, pb::Room>>,
     has_work: watch::Sender<bool>,
     changed: Notify,
+    /// Ends the rest after a pass.
+    slot_freed: Notify,
     starts: Mutex<starting::Starts>,
     errands: Mutex<carrying::Errands>,
     loans: Mutex<lending::Loans>,
@@ -66,6 +70,7 @@ impl Queues {
             rooms: Mutex::default(),
             has_work: watch::Sender::new(false),
             changed: Notify::new(),
+            slot_freed: Notify::new(),
             starts: Mutex::default(),
             errands: Mutex::default(),
             loans: Mutex::default(),
@@ -115,7 +120,10 @@ impl Queues {
         let mut stream = connection.rooms().follow_room(pb::FollowRoomRequest {}).await?.into_inner();
         while let Some(room) = stream.message().await? {
             self.starts.lock().note_room(&link.alias, &room);
-            self.rooms.lock().insert(link.alias.clone(), room);
+            let (free, before) = (room.free, self.rooms.lock().insert(link.alias.clone(), room));
+            if before.is_none_or(|before| free > before.free) {
+                self.slot_freed.notify_one();
+            }
             self.changed.notify_one();
         }
         Ok(())
@@ -164,8 +172,8 @@ impl Queues {
         if advice != pb::QueueAdvice::default() {
             self.advise(advice).await?;
         }
-        if worked > Duration::from_millis(1) {
-            sleep(worked * REST_PER_WORK).await;
+        if worked * REST_PER_WORK > SHORTEST_REST {
+            let _ = timeout((worked * REST_PER_WORK).min(POLL_INTERVAL).max(worked), self.slot_freed.notified()).await;
         }
         Ok(())
     }

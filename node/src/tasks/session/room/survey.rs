@@ -74,11 +74,9 @@ fn read(cache: &Cache, limit: Limit, now: i64) -> Count {
         }
     }
     let may_wake = |task: &Task| !task.is_being_deleted() && task.move_history.moving.is_none();
-    for task in cache.tasks().filter(|task| rest::has_stored_prompts(task) && may_wake(task)) {
-        if cache.tabs(&task.id).any(Tab::is_asleep) {
-            count.uses.insert(task.id.clone(), Use::Waking);
-        }
-    }
+    let asleep = cache.all_tabs().filter(|tab| tab.is_asleep()).filter_map(|tab| cache.task(tab.key.task.as_str()));
+    let waking = asleep.filter(|task| rest::has_stored_prompts(task) && may_wake(task));
+    count.uses.extend(waking.map(|task| (task.id.clone(), Use::Waking)));
     count
 }
 
