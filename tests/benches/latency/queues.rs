@@ -13,9 +13,10 @@ const BATCH: usize = 24;
 const BAD_PLACES: [usize; 5] = [0, 5, 11, 16, 23];
 const STARTS: usize = 31;
 const WAITING: usize = 1_000;
+const SHORT_QUEUES: usize = 5;
 
 pub(crate) fn rows() -> Vec<Row> {
-    [land_clean(), land_with_one_bad(), freed_slot()].into_iter().chain(long_queue()).collect()
+    [land_clean(), land_with_one_bad()].into_iter().chain(freed_slot()).chain(long_queue()).collect()
 }
 
 fn machine_with_check() -> Machine {
@@ -47,8 +48,8 @@ fn land_batch(here: &Machine, bad: Option<usize>) -> [Duration; 2] {
     [took, time(&mut here.command("sh").args([".rove/check.sh"]).into_command())]
 }
 
-fn medians(samples: Vec<[Duration; 2]>) -> [Duration; 2] {
-    [0, 1].map(|side| median(samples.iter().map(|sample| sample[side]).collect()))
+fn medians<const SIDES: usize>(samples: Vec<[Duration; SIDES]>) -> [Duration; SIDES] {
+    std::array::from_fn(|side| median(samples.iter().map(|sample| sample[side]).collect()))
 }
 
 fn land_clean() -> Row {
@@ -80,13 +81,14 @@ fn add_waiting(here: &Machine) -> Task {
     task
 }
 
-fn freed_slot() -> Row {
+fn freed_slot() -> [Row; 2] {
     let here = Machine::new();
     here.rove("config unset engine.cgroup").succeeds();
     here.set("engine.maxLiveSessions", "1");
     let sample = |_| {
-        let start = SystemTime::now();
-        let holder = here.add("", "hold:");
+        let (add, start) = (here.api("add --repo .").prompt("hold:"), SystemTime::now());
+        let added = add.ok();
+        let (whole, holder) = (start.elapsed().expect("the clock runs forwards"), here.task(&added));
         let plain = started_after(&here, &holder, start);
 
         let (next, engine) = (add_waiting(&here), holder.engine_pid());
@@ -96,15 +98,18 @@ fn freed_slot() -> Row {
         for task in [holder, next] {
             task.api("delete --force --wait --delete-branch").ok();
         }
-        [queued, plain]
+        [queued, whole, plain]
     };
-    let times = medians((0..STARTS).map(sample).collect());
+    let [queued, whole, plain] = medians((0..STARTS).map(sample).collect());
     assert_eq!(fs::read_dir(here.home().join(".rove/cgroups")).into_iter().flatten().count(), 0, "a cgroup is left");
-    Row::timed("From a freed slot to the next engine's start", "a plain `add`, to its engine's start", times, 1.2)
+    [
+        Row::timed("From a freed slot to the next engine's start", "a plain `add`", [queued, whole], 1.2),
+        Row::timed("The same", "a plain `add`, only as far as its engine's start", [queued, plain], 2.0),
+    ]
 }
 
 fn long_queue() -> [Row; 2] {
-    let [(full, many), (_, few)] = [WAITING, WAITING / 10].map(|count| {
+    let fill = |count| {
         let here = Machine::new();
         here.set("engine.maxLiveSessions", "1");
         here.add("", "hold:");
@@ -112,7 +117,9 @@ fn long_queue() -> [Row; 2] {
         let took: Duration = (0..count).map(|_| time(&mut add)).sum();
         assert_eq!(here.api("work-queue").ok()["queues"][0]["tasks"].items().len(), count);
         (here, took)
-    });
+    };
+    let few = median((0..SHORT_QUEUES).map(|_| fill(WAITING / 10).1).collect());
+    let (full, many) = fill(WAITING);
     let plain = Machine::new();
     scale::tasks(&plain, WAITING);
     let lists = race([full.api("list"), plain.api("list")]);

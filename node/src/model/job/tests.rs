@@ -105,6 +105,22 @@ fn a_prompt_that_did_not_arrive_is_the_one_that_is_sent_again() {
 }
 
 #[test]
+fn a_pull_request_gets_three_tries_for_conflicts_and_any_number_for_being_behind() {
+    let mut job = working();
+    let mut send_back = |commit: u32, conflict: Option<Vec<String>>| {
+        job.phase = Phase::Published { at: 0, commit: commit.to_string(), url: "url".into() };
+        job.send_back(&id(), "why".into(), "base", conflict);
+        job.shown_phase()
+    };
+
+    assert!((0..10).all(|commit| send_back(commit, None) == JobPhase::Working));
+    let phases = [10, 11, 12, 12].map(|commit| send_back(commit, Some(vec!["file".into()])));
+
+    // The last is the try that a person has asked for.
+    assert_eq!(phases, [JobPhase::Working, JobPhase::Working, JobPhase::Stuck, JobPhase::Working]);
+}
+
+#[test]
 fn an_agent_is_asked_to_commit_once() {
     let mut job = offered();
     job.hear(&id(), &notice(EntryStatus::Uncommitted, 1), true);
