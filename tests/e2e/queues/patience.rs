@@ -93,6 +93,22 @@ fn a_task_that_commits_again_after_its_landing_no_longer_shows_as_landed() {
 }
 
 #[test]
+fn a_commit_waits_for_a_git_that_has_locked_its_ref() {
+    let here = machine_with_check();
+    let gate = here.gate();
+    let task = here.add("--land", &format!("run: {gate}\n{}", script::commit("a")));
+    let lock = here.repo().write(&format!(".git/refs/rove/landing/{task}.lock"), "");
+    gate.open();
+    wait_for_reason(&task, "landing", "on its way to the landing queue");
+
+    // Git by itself gives up after 100 ms.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    std::fs::remove_file(lock).unwrap();
+
+    wait_until_landed(&here, [&task]);
+}
+
+#[test]
 fn a_task_with_nothing_to_land_is_not_started_again() {
     let here = machine_with_check();
     let undone = format!("{}\nrun: git revert --no-edit HEAD", script::commit("a"));

@@ -67,5 +67,7 @@ pub async fn hold(repo: &Repo, commits: &[(&TaskId, Option<&str>)]) -> Result<()
         Some(commit) => vec![format!("update {HELD}{task}"), (*commit).to_owned(), String::new()],
         None => vec![format!("delete {HELD}{task}"), String::new()],
     });
-    repo.write("update-ref").args(["-z", "--stdin"]).input(records.collect::<Vec<_>>()).run().await
+    // A hub that has restarted sends an offer again, while the first may still be under way.
+    let update = repo.write("update-ref").config("core.filesRefLockTimeout=10000");
+    update.args(["-z", "--stdin"]).input(records.collect::<Vec<_>>()).run().await
 }

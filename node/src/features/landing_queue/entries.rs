@@ -154,6 +154,10 @@ impl LandingQueues {
             };
             match examined.await {
                 Ok(is_empty) => taken.push((offer, is_empty)),
+                // The hub brings it again.
+                Err(cause) if cause.lacks_space() => {
+                    tracing::debug!(task = offer.task_id, "its commit has to wait: {cause}")
+                }
                 Err(cause) => refused.push(pb::RefusedOffer { task_id: offer.task_id, reason: cause.message.clone() }),
             }
         }
