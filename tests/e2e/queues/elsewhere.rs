@@ -150,3 +150,17 @@ fn a_machine_that_denies_landing_takes_no_queue_from_another() {
 
     here.api("add --repo . --queue-on b --land").prompt("Hello").fails("INBOUND_DENIED");
 }
+
+#[test]
+fn a_machine_that_denies_land_lets_no_other_choose_where_its_task_lands() {
+    let [here, b, _] = three_machines();
+    b.api("work-pause").ok();
+    let task = here.add("--queue-on b --land", "Write one");
+    b.repo().git("branch release");
+    b.rove("machine inbound deny land").succeeds();
+
+    task.api("work-edit --base-branch release").fails("INBOUND_DENIED");
+
+    task.api("work-edit").prompt("Write two").ok();
+    assert_has(&task.record(), json!({"title": "Write two", "job": {"landsOn": "main"}}));
+}

@@ -27,6 +27,9 @@ pub(crate) async fn work_edit(call: Call, request: WorkEditRequest) -> Result<Jo
     checked.check()?;
     let mut lands_on = None;
     if request.base_branch.is_some() {
+        if stored.land {
+            call.admit_landing().await?;
+        }
         let repo = Repo::open(&call.git().await, &before.checkout().repo).await?;
         let moved = pb::AddRequest { base_branch: request.base_branch.clone(), ..checked };
         let order = Order::of(call.core, &repo, &moved, !waiting.after.is_empty()).await?;
